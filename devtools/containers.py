@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-import docker
 from docker.errors import DockerException
 from testcontainers.core.container import DockerContainer
+from testcontainers.core.docker_client import DockerClient
 from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
 from devtools.native import SINGLE_BROKER
@@ -18,7 +18,7 @@ REDIS_IMAGE = "redis:7.4-alpine"
 def engine_answers() -> bool:
     """Whether a Docker engine runs on this machine. A remote one has another loopback."""
     try:
-        with closing(docker.from_env(timeout=5)) as client:
+        with closing(DockerClient(timeout=5).client) as client:
             return client.api.base_url == "http+docker://localhost" and bool(client.ping())
     except (DockerException, OSError):
         return False
