@@ -1,0 +1,26 @@
+"""A streaming Naive Bayes classifier whose live model always equals a batch fit."""
+
+from nbstream.classifier import Classifier
+from nbstream.core.results import Prediction, Receipt
+from nbstream.errors import (
+    BadModel,
+    BadRecord,
+    BadSettings,
+    ModelMissing,
+    NbstreamError,
+    StoreFull,
+    StoreUnavailable,
+)
+
+__all__ = [
+    "BadModel",
+    "BadRecord",
+    "BadSettings",
+    "Classifier",
+    "ModelMissing",
+    "NbstreamError",
+    "Prediction",
+    "Receipt",
+    "StoreFull",
+    "StoreUnavailable",
+]

@@ -1,0 +1,188 @@
+"""The library's one class."""
+
+import os
+import threading
+import uuid
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any, Self
+
+from nbstream.core import records
+from nbstream.core.records import FORGET, Record
+from nbstream.core.results import Prediction, Receipt
+from nbstream.core.scoring import Scoring
+from nbstream.core.settings import Window
+from nbstream.errors import BadRecord
+from nbstream.model.model import Model
+from nbstream.model.summary import summary
+from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.stores import open_store
+
+Name = str | int | bool
+"""An id, a label or a source. An integer or a boolean stands for its JSON spelling."""
+
+_BATCH = 2000
+
+
+class Classifier:
+    """A Naive Bayes model that always equals a batch fit on the messages it was taught.
+
+    >>> classifier = Classifier()
+    >>> classifier.learn("win a free prize", "spam", id="m1").outcome
+    'learned'
+    >>> classifier.learn("lunch at noon?", "ham", id="m2").outcome
+    'learned'
+    >>> classifier.predict("a free prize").label
+    'spam'
+    >>> classifier.forget("m1").outcome
+    'forgotten'
+    >>> classifier.predict("a free prize").label
+    'ham'
+
+    A change is stored when its call returns. Threads may share a classifier, and processes may
+    share a file or a Redis model. Every error is an `NbstreamError`.
+
+    Args:
+        store: A Redis URL, a file's path, or None for memory.
+        model: The model's name in Redis, and in predictions and receipts.
+        rule: How to score. The default is the preset's rule.
+        alpha: The additive smoothing.
+        labels: The only labels to accept. By default a new label makes a new class.
+        window_size: Keep only so many of each class's latest messages.
+        window_age: Keep only messages younger than this; a number is seconds.
+        **settings: Feature settings, such as `preset`. A new model stores them. An existing
+            model has its own, and refuses any that contradict them.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        model: str = "default",
+        rule: str | None = None,
+        alpha: float = 1.0,
+        labels: Collection[str] = (),
+        window_size: int | None = None,
+        window_age: float | timedelta | None = None,
+        **settings: Any,
+    ) -> None:
+        age = window_age.total_seconds() if isinstance(window_age, timedelta) else window_age
+        scoring = Scoring(rule, alpha)
+        self._model = Model(open_store(store, model), settings, scoring, Window(window_size, age))
+        self._teacher = Teacher(self._model, labels)
+        self._lock = threading.Lock()
+
+    def learn(
+        self,
+        text: str | None = None,
+        label: Name | None = None,
+        *,
+        id: Name | None = None,
+        source: Name | None = None,
+        email: bytes | str | None = None,
+        report: bool = False,
+        fields: Mapping[str, Any] | None = None,
+    ) -> Receipt:
+        """Learn a message, or with only `id` and `label`, relabel one.
+
+        An id counts once, under its latest label. Without one, the receipt gives a new id.
+        """
+        record = {"text": text, "email": email, "report": report, "fields": fields}
+        return self.learn_many([record | {"id": id, "label": label, "source": source}])[0]
+
+    def learn_many(self, records: Iterable[Mapping[str, Any] | tuple[str, Name]]) -> list[Receipt]:
+        """Apply (text, label) pairs, or labels and actions as the topics spell them, in order.
+
+        All are checked first: if one is bad, none is learned.
+        """
+        checked = [_lesson(record) for record in records]
+        store = self._model.store
+        with self._lock, store.writing():
+            self._model.refresh()
+            self._model.create()
+            receipts: list[Receipt] = []
+            for start in range(0, len(checked), _BATCH):
+                lessons = [Lesson(r, stamp_now()) for r in checked[start : start + _BATCH]]
+                for part in self._teacher.teach(lessons):
+                    receipts += part
+            self._teacher.upkeep.run()
+        return receipts
+
+    def predict(
+        self,
+        text: str | None = None,
+        *,
+        email: bytes | str | None = None,
+        fields: Mapping[str, Any] | None = None,
+    ) -> Prediction:
+        """Score one message."""
+        return self.predict_many([{"text": text, "email": email, "fields": fields}])[0]
+
+    def predict_many(self, messages: Iterable[str | Mapping[str, Any]]) -> list[Prediction]:
+        """Score texts, or records as the topics spell them. Their labels are ignored."""
+        if isinstance(messages, str):
+            raise BadRecord("predict_many takes several messages; use predict for one")
+        checked = map(_message, messages)
+        predictions: list[Prediction] = []
+        while batch := list(islice(checked, _BATCH)):
+            with self._lock:
+                self._model.refresh()
+                predictions += self._model.predict(batch)
+        return predictions
+
+    def forget(
+        self,
+        id: Name | None = None,
+        *,
+        source: Name | None = None,
+        since: datetime | str | None = None,
+    ) -> Receipt:
+        """Unlearn a message, or take back a source's labels, all or those since a time."""
+        return self.learn_many([{"action": FORGET, "id": id, "source": source, "since": since}])[0]
+
+    def forget_many(self, ids: Iterable[Name]) -> list[Receipt]:
+        """Unlearn these messages."""
+        if isinstance(ids, str):
+            raise BadRecord("forget_many takes several ids; use forget for one")
+        return self.learn_many({"action": FORGET, "id": id} for id in ids)
+
+    def info(self) -> dict[str, Any]:
+        """The model's settings and size, as `nbstream info --json` gives them."""
+        with self._lock:
+            self._model.refresh()
+            return summary(self._model)
+
+    def close(self) -> None:
+        """Close the connection, if there is one."""
+        self._model.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _lesson(given: Mapping[str, Any] | tuple[str, Name]) -> Record:
+    if isinstance(given, tuple | list) and len(given) == 2:
+        given = {"text": given[0], "label": given[1]}
+    if not isinstance(given, Mapping):
+        raise BadRecord("a record to learn is a mapping, or a (text, label) pair")
+    record = records.parse(given)
+    if not record.teaches:
+        raise BadRecord("a message to learn needs a label")
+    if record.id is None and record.action is None:
+        record.id = uuid.uuid4().hex
+    return record
+
+
+def _message(given: str | Mapping[str, Any]) -> Record:
+    if isinstance(given, str):
+        return Record(text=given)
+    if not isinstance(given, Mapping):
+        raise BadRecord("a message to score is a string or a mapping")
+    record = records.parse(given)
+    if not record.has_content:
+        raise BadRecord("a message to score needs text, email or fields")
+    return record

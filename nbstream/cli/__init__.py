@@ -1,0 +1,50 @@
+"""The `nbstream` command."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from nbstream.cli.terminal import printable
+from nbstream.errors import NbstreamError
+
+_OWN = ("train", "predict", "info")
+_PLUGINS = "nbstream.commands"
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is used, and turns our errors into one plain line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from importlib.metadata import entry_points
+
+        return [*_OWN, *sorted(entry_points(group=_PLUGINS).names)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command: click.Command | None
+        if cmd_name in _OWN:
+            command = getattr(import_module(f"nbstream.cli.{cmd_name}"), cmd_name)
+        else:
+            from importlib.metadata import entry_points
+
+            found = entry_points(group=_PLUGINS, name=cmd_name)
+            command = found[cmd_name].load() if found else None
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NbstreamError as error:
+            raise click.ClickException(printable(str(error))) from None
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="nbstream")
+def main() -> None:
+    """Learn and classify messages, from files or from Kafka.
+
+    Every option is also NBSTREAM_<OPTION> in the environment.
+    """

@@ -1,0 +1,144 @@
+"""Options that several commands share. A group of options reaches its command as one value."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from nbstream.core import limits, records
+from nbstream.core.records import Paths
+from nbstream.core.rules import RULES
+from nbstream.core.scoring import Scoring
+from nbstream.core.settings import PRESETS, Window
+from nbstream.stores import open_store
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[F], F]
+
+
+def option(flag: str, *names: str, help: str, **attributes: Any) -> Decorator[F]:
+    """An option that is also NBSTREAM_<OPTION> in the environment."""
+    variable = "NBSTREAM_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    attributes.setdefault("show_default", not attributes.get("is_flag"))
+    return click.option(flag, *names, help=help, envvar=variable, show_envvar=True, **attributes)
+
+
+def group(
+    name: str, build: Callable[..., Any], *options: Decorator[Any]
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Add options to a command, and pass it `build(**their values)` as its argument `name`."""
+
+    def add(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def command(**values: Any) -> Any:
+            own = {key: values.pop(key) for key in keys}
+            return function(**values, **{name: build(**own)})
+
+        inner = list(getattr(function, "__click_params__", []))
+        command.__click_params__ = list(inner)  # type: ignore[attr-defined]
+        for decorate in reversed(options):
+            decorate(command)
+        keys = [each.name for each in command.__click_params__[len(inner) :]]  # type: ignore[attr-defined]
+        return command
+
+    return add
+
+
+class Duration(click.ParamType[float]):
+    """Seconds, from a number with one of the units s, m, h, d and w."""
+
+    name = "duration"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", str(value).strip().lower())
+        if match is None:
+            self.fail(f"{value!r} is not a duration such as 90s, 15m, 12h, 30d or 2w", param, ctx)
+        return float(match[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[match[2]]
+
+
+def names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:
+    """The callback of an option that lists names with commas."""
+    return tuple(name for part in (value or "").split(",") if (name := part.strip()))
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+as_json: Decorator[Any] = option(
+    "--json", "as_json", is_flag=True, help="Write JSON, one value a line."
+)
+model_name: Decorator[Any] = option(
+    "--model", default="default", metavar="NAME", help="The model's name. One Redis can hold many."
+)
+labels: Decorator[Any] = option(
+    "--labels",
+    callback=names,
+    metavar="A,B",
+    help="The only labels to accept. By default a new label makes a new class.",
+)
+label: Decorator[Any] = option(
+    "--label",
+    callback=lambda _, __, value: records.name(value, "--label", limits.LABEL_BYTES),
+    help="Give every message this label.",
+)
+source: Decorator[Any] = option(
+    "--source",
+    callback=lambda _, __, value: records.name(value, "--source", limits.SOURCE_BYTES),
+    help="Who gives the labels, so that they can be taken back together.",
+)
+
+store = group(
+    "store",
+    lambda store, model: open_store(store, model),
+    option("--store", required=True, metavar="URL|PATH", help="A Redis URL, or a model file."),
+    model_name,
+)
+
+settings = group(
+    "settings",
+    given,
+    option(
+        "--preset",
+        type=click.Choice(list(PRESETS)),
+        help="The feature settings of a new model (textbook by default). A stored model keeps "
+        "its own.",
+    ),
+)
+
+scoring = group(
+    "scoring",
+    Scoring,
+    option(
+        "--rule",
+        type=click.Choice(list(RULES)),
+        help="How to score the counts. The default is the preset's rule.",
+    ),
+    option("--alpha", type=float, default=1.0, help="The additive smoothing."),
+)
+
+window = group(
+    "window",
+    lambda window_size, window_age: Window(window_size, window_age),
+    option("--window-size", type=int, metavar="N", help="Keep each class's last N messages."),
+    option("--window-age", type=Duration(), help="Keep messages younger than this, such as 30d."),
+)
+
+PATHS: tuple[Decorator[Any], ...] = (
+    option(
+        "--text-field",
+        metavar="PATH",
+        help="The column or dotted path of the text. With it, only named fields are read.",
+    ),
+    option("--id-field", metavar="PATH", help="The column or dotted path of the id."),
+    option("--label-field", metavar="PATH", help="The column or dotted path of the label."),
+)
+paths = group(
+    "paths",
+    lambda text_field, id_field, label_field: Paths(text_field, id_field, label_field),
+    *PATHS,
+)

@@ -1,0 +1,85 @@
+"""`nbstream train`."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from nbstream.cli import files, options
+from nbstream.cli.terminal import plural, say, write_json
+from nbstream.core.settings import Window
+from nbstream.errors import NbstreamError
+from nbstream.model.model import Model
+from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.readers import Inputs, ReadOptions
+from nbstream.stores.base import Store
+from nbstream.stores.file import FileStore
+
+
+@click.command()
+@click.argument("names", metavar="FILE...", nargs=-1, required=True)
+@options.store
+@options.label
+@options.source
+@options.labels
+@files.reading
+@files.skip_bad_rows
+@options.settings
+@options.window
+@options.option("--json", "as_json", is_flag=True, help="Write a receipt for each record, as JSON.")
+def train(
+    names: tuple[str, ...],
+    store: Store,
+    label: str | None,
+    source: str | None,
+    labels: tuple[str, ...],
+    reading: ReadOptions,
+    skip_bad_rows: bool,
+    settings: dict[str, Any],
+    window: Window,
+    as_json: bool,
+) -> None:
+    """Learn labelled messages from files. A FILE of - is standard input.
+
+    Every row is checked before any is learned. Training on the same file again counts nothing
+    twice.
+    """
+    model = Model(store, settings, window=window)
+    teacher = Teacher(model, labels)
+    outcomes: Counter[str] = Counter()
+    reasons: Counter[str] = Counter()
+    with Inputs(names, replace(reading, label=label, source=source, need="label")) as inputs:
+        skipped = files.check(inputs, skip=skip_bad_rows, verb="learned")
+        try:
+            with store.writing():
+                model.refresh()
+                model.create()
+                for batch in files.batches(files.good_records(inputs, "Learning")):
+                    for receipts in teacher.teach([Lesson(r, stamp_now()) for r in batch]):
+                        outcomes.update(receipt.outcome for receipt in receipts)
+                        reasons.update(receipt.reason for receipt in receipts if receipt.reason)
+                        if as_json:
+                            write_json(receipt.to_json() for receipt in receipts)
+                teacher.upkeep.run()
+        except (NbstreamError, KeyboardInterrupt):
+            if isinstance(store, FileStore):
+                say("Stopped. Nothing was learned: the model file is as it was.")
+            else:
+                say(
+                    f"Stopped after {plural(outcomes.total(), 'record')}. Run the same command "
+                    "again to finish: nothing will count twice."
+                )
+            raise
+
+    done = [f"{count:,} {outcome}" for outcome, count in outcomes.items()]
+    if skipped:
+        done.append(f"{plural(skipped, 'bad row')} skipped")
+    counts = store.counts
+    classes = [f"{n:,} {name}" for name, n in zip(counts.labels, counts.documents, strict=True)]
+    held = ", ".join(classes[:10] + ["…"] * (len(classes) > 10)) or "no messages"
+    say(f"{', '.join(done) or 'No records'}. The model holds {held}.")
+    for reason, count in reasons.items():
+        say(f"{count:,} rejected: {reason}")
+    if reasons:
+        raise SystemExit(1)

@@ -1,0 +1,81 @@
+"""One mechanism for every change: ledger entries are replaced, and the counts follow."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from nbstream.core import index, tables
+from nbstream.core.ledger import MESSAGE, Entry, Withdrawal
+
+Marks = dict[str, tuple[str, str]]
+"""Named strings to change, each as (expected, new). An absent mark is ""."""
+
+
+@dataclass(slots=True)
+class Commit:
+    """What a store applies as a whole, provided that the expected values are still there."""
+
+    ledger: dict[str, tuple[bytes | None, bytes | None]] = field(default_factory=dict)
+    """Per key, the bytes that were read and the bytes to leave. None is no entry."""
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Per table, what to add to each cell."""
+    index_add: list[str] = field(default_factory=list)
+    index_remove: list[str] = field(default_factory=list)
+    marks: Marks = field(default_factory=dict)
+    """Applied offsets, the identity of their topics, and the window."""
+    grows: bool = False
+    """Whether it teaches something, and so has to wait while the store is full."""
+
+
+def read_entry(key: str, stored: bytes | None) -> Entry | Withdrawal:
+    return Entry.decode(stored) if key.startswith(MESSAGE) else Withdrawal.decode(stored)
+
+
+class Draft:
+    """A commit in the making, over the entries that were read for it."""
+
+    def __init__(self, stored: dict[str, bytes | None]) -> None:
+        self._stored = stored
+        self._before: dict[str, Entry | Withdrawal] = {}
+        self._after: dict[str, Entry | Withdrawal | None] = {}
+
+    def get(self, key: str) -> Entry | Withdrawal:
+        if (value := self._after.get(key)) is None:
+            value = self._before[key] = self._after[key] = read_entry(key, self._stored[key])
+        return value
+
+    def entry(self, key: str) -> Entry:
+        value = self.get(key)
+        assert isinstance(value, Entry)
+        return value
+
+    def withdrawal(self, key: str) -> Withdrawal:
+        value = self.get(key)
+        assert isinstance(value, Withdrawal)
+        return value
+
+    def put(self, key: str, value: Entry | Withdrawal | None) -> None:
+        """Replace an entry that was got from this draft. None deletes it."""
+        self._after[key] = value
+
+    def finish(self, *, grows: bool = False) -> Commit:
+        commit = Commit(grows=grows)
+        delta: tables.Delta = defaultdict(dict)
+        for key, after in self._after.items():
+            stored, before = self._stored[key], self._before[key]
+            if after is before:
+                commit.ledger[key] = (stored, stored)
+                continue
+            commit.ledger[key] = (stored, None if after is None else after.encode())
+            new = index.members(key, after)
+            if stored is None:
+                commit.index_add += new
+            else:
+                old = index.members(key, before)
+                commit.index_add += new - old
+                commit.index_remove += old - new
+                if isinstance(before, Entry):
+                    tables.add_entry(delta, before, -1)
+            if isinstance(after, Entry):
+                tables.add_entry(delta, after, +1)
+        commit.counts = tables.without_zeros(delta)
+        return commit

@@ -1,0 +1,172 @@
+"""A model's tables in memory, laid out for scoring."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import repeat
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbstream.core import tables
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+T = TypeVar("T")
+
+UNKNOWN = 0
+"""The row of every word that is not in the vocabulary. Its counts stay zero."""
+
+_LAYERS = {tables.WORDS: 0, tables.REPEATS: 1}
+
+
+class Counts:
+    """Word tables are rows of one array; the small tables stay dictionaries.
+
+    A change costs the cells that it touches, never the vocabulary. Arrays that come out have one
+    line per class, in the order of `labels`.
+    """
+
+    def __init__(self) -> None:
+        self.rows: dict[str, int] = {}
+        """The vocabulary: each word with a count, and its row."""
+        self.labels: list[str] = []
+        """The classes, sorted."""
+        self._small: dict[str, dict[str, int]] = {}
+        self._cells: Ints = np.zeros((len(_LAYERS), 2, 1024), np.int64)  # layer, slot, row
+        self._totals: Ints = np.zeros((len(_LAYERS), 2), np.int64)
+        self._slots: dict[str, int] = {}
+        self._order: Ints = np.zeros(0, np.int64)
+        self._free_rows: list[int] = []
+        self._derived: dict[object, Any] = {}
+
+    # Reading
+
+    def table(self, name: str) -> Mapping[str, int]:
+        """A table other than a class's words or repeats."""
+        return self._small.get(name, {})
+
+    @property
+    def documents(self) -> Ints:
+        table = self.table(tables.DOCUMENTS)
+        return np.array([table[label] for label in self.labels], np.int64)
+
+    @property
+    def total_occurrences(self) -> Ints:
+        return self._totals[0, self._order]
+
+    @property
+    def total_presences(self) -> Ints:
+        return self.total_occurrences - self._totals[1, self._order]
+
+    def look_up(self, words: Iterable[str], size: int = -1) -> Ints:
+        return np.fromiter(map(self.rows.get, words, repeat(UNKNOWN)), np.int64, size)
+
+    def occurrences(self, rows: Ints) -> Ints:
+        """How often each word occurs in each class."""
+        return self._cells[0].take(rows, axis=1)[self._order]
+
+    def presences(self, rows: Ints) -> Ints:
+        """How many of each class's messages have each word."""
+        if not self._totals[1].any():
+            return self.occurrences(rows)
+        return self.occurrences(rows) - self._cells[1].take(rows, axis=1)[self._order]
+
+    def derived(self, key: object, compute: Callable[[], T]) -> T:
+        """Remember a figure until the counts change."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        value: T = self._derived[key]
+        return value
+
+    def dump(self) -> Iterator[tuple[str, dict[str, int]]]:
+        """Every table that is not empty. This walks the vocabulary."""
+        yield from ((name, dict(table)) for name, table in self._small.items())
+        words = np.array(list(self.rows), object)
+        rows = np.fromiter(self.rows.values(), np.int64, len(words))
+        for label, slot in self._slots.items():
+            for kind, layer in _LAYERS.items():
+                values = self._cells[layer, slot, rows]
+                if (used := values != 0).any():
+                    yield (
+                        f"{kind}:{label}",
+                        dict(zip(words[used], values[used].tolist(), strict=True)),
+                    )
+
+    # Changing
+
+    def add(self, delta: Mapping[str, Mapping[str, int]], sign: int = 1) -> None:
+        for name, table in delta.items():
+            amounts = np.fromiter(table.values(), np.int64, len(table))
+            self._change(name, table, amounts * sign, relative=True)
+        self._settle()
+
+    def assign(self, name: str, keys: Collection[str], values: Iterable[int]) -> None:
+        """Set cells of one table. The keys are distinct."""
+        self._change(name, keys, np.fromiter(values, np.int64, len(keys)), relative=False)
+        self._settle()
+
+    def _change(self, name: str, keys: Collection[str], values: Ints, *, relative: bool) -> None:
+        kind, _, label = name.partition(":")
+        if kind not in _LAYERS:
+            table = self._small.setdefault(name, {})
+            for key, value in zip(keys, values.tolist(), strict=True):
+                table[key] = value + table.get(key, 0) if relative else value
+                if not table[key]:
+                    del table[key]
+            if not table:
+                del self._small[name]
+            return
+
+        layer, slot = _LAYERS[kind], self._slot(label)
+        words = list(keys)
+        rows = self._rows_for(words)
+        old = self._cells[layer, slot, rows]
+        new = old + values if relative else values
+        self._cells[layer, slot, rows] = new
+        self._totals[layer, slot] += (new - old).sum()
+
+        zeroed = np.flatnonzero(new == 0)
+        for place in zeroed[~self._cells[:, :, rows[zeroed]].any(axis=(0, 1))].tolist():
+            self._free_rows.append(self.rows.pop(words[place]))
+
+    def _rows_for(self, words: list[str]) -> Ints:
+        rows = self.look_up(words, len(words))
+        missing = np.flatnonzero(rows == UNKNOWN)
+        if len(missing):
+            reused = [self._free_rows.pop() for _ in range(min(len(missing), len(self._free_rows)))]
+            first = 1 + len(self.rows) + len(self._free_rows) + len(reused)
+            end = first + len(missing) - len(reused)
+            taken = [*reused, *range(first, end)]
+            self.rows.update(zip(map(words.__getitem__, missing.tolist()), taken, strict=True))
+            rows[missing] = taken
+            if end > self._cells.shape[2]:
+                self._grow(self._cells.shape[1], end + end // 2)
+        return rows
+
+    def _slot(self, label: str) -> int:
+        if label not in self._slots:
+            _, slots, rows = self._cells.shape
+            if len(self._slots) == slots:
+                self._grow(slots + (slots + 1) // 2, rows)
+            self._slots[label] = min(set(range(slots + 1)) - set(self._slots.values()))
+        return self._slots[label]
+
+    def _grow(self, slots: int, rows: int) -> None:
+        _, old_slots, old_rows = self._cells.shape
+        cells = np.zeros((len(_LAYERS), slots, rows), np.int64)
+        # A layer that is all zeros is not copied, so the system need not back it with memory.
+        for layer in np.flatnonzero(self._totals.any(axis=1)):
+            cells[layer, :old_slots, :old_rows] = self._cells[layer]
+        self._cells = cells
+        self._totals = np.pad(self._totals, ((0, 0), (0, slots - old_slots)))
+
+    def _settle(self) -> None:
+        self._derived.clear()
+        classes = self.table(tables.DOCUMENTS)
+        if classes.keys() == self._slots.keys() and self.labels == sorted(classes):
+            return
+        for label in self._slots.keys() - classes.keys():
+            if not self._totals[:, self._slots[label]].any():
+                del self._slots[label]
+        self.labels = sorted(classes)
+        self._order = np.array([self._slot(label) for label in self.labels], np.int64)

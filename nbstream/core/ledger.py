@@ -1,0 +1,221 @@
+"""The ledger: what the model was taught, and what a record does to it.
+
+An entry is a merge of the records about one id, and the merge ignores the order in which they
+arrive and how often. What the entry adds to the counts follows from the entry alone, so the
+counts can always be rebuilt from the ledger.
+"""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import orjson
+
+from nbstream.core import limits
+from nbstream.core.features import Features
+from nbstream.errors import BadModel
+
+Stamp = tuple[int, str, int, int]
+"""When a record was sent: milliseconds since 1970, then topic, partition and offset."""
+
+MESSAGE = "m:"
+SOURCE = "s:"
+"""The ledger's keys are one of these prefixes, then a message's id or a source's name."""
+
+_COMPRESS_ABOVE = 512
+
+
+class Claim(NamedTuple):
+    """One source's label for a message. With no label, it retracts that source's earlier ones."""
+
+    stamp: Stamp
+    source: str | None
+    label: str | None
+    content: Features | None = None
+    withdrawn: bool = False
+
+
+class Answer(NamedTuple):
+    """What the model said of a message just before it learned it."""
+
+    label: str
+    observation: str | None = None
+    """The score's cell in the calibration table, where this message counts for calibration."""
+
+
+class Entry(NamedTuple):
+    """All that is known of one id."""
+
+    claims: tuple[Claim, ...] = ()
+    """Newest first."""
+    forgotten: Stamp | None = None
+    answer: Answer | None = None
+
+    @property
+    def standing(self) -> Claim | None:
+        """The latest label that was not taken back."""
+        for claim in self.claims:
+            if not claim.withdrawn:
+                return claim
+        return None
+
+    @property
+    def content(self) -> Features | None:
+        """The latest content. A withdrawn claim's serves only where no other claim has any."""
+        spare = None
+        for claim in self.claims:
+            if claim.content is not None:
+                if not claim.withdrawn:
+                    return claim.content
+                spare = spare or claim.content
+        return spare
+
+    @property
+    def label(self) -> str | None:
+        """The class that counts this message, if one does."""
+        standing = self.standing
+        return standing.label if standing and self.content is not None else None
+
+    def claim(self, claim: Claim, answer: Answer | None = None) -> "Entry":
+        if self.forgotten is not None and claim.stamp < self.forgotten:
+            return self
+        if not self.claims:
+            return Entry((claim,), self.forgotten, answer)
+        if any(known.stamp == claim.stamp for known in self.claims):
+            return self
+        claims = sorted((*self.claims, claim), key=lambda known: known.stamp, reverse=True)
+        unseen = self.content is None
+        return Entry(_prune(_retract(claims)), self.forgotten, answer if unseen else self.answer)
+
+    def forget(self, stamp: Stamp) -> "Entry":
+        if self.forgotten is not None and stamp <= self.forgotten:
+            return self
+        claims = tuple(claim for claim in self.claims if claim.stamp > stamp)
+        return Entry(claims, stamp, self.answer if claims else None)
+
+    def withdraw(self, source: str, withdrawal: "Withdrawal") -> "Entry":
+        claims = tuple(
+            claim._replace(withdrawn=True)
+            if claim.source == source and withdrawal.covers(claim.stamp)
+            else claim
+            for claim in self.claims
+        )
+        return self._replace(claims=claims)
+
+    def encode(self) -> bytes:
+        contents: list[Features] = []
+        claims = []
+        for stamp, source, label, content, withdrawn in self.claims:
+            if content is not None and content not in contents:
+                contents.append(content)
+            place = None if content is None else contents.index(content)
+            claims.append((stamp, source, label, place, int(withdrawn)))
+        stored = orjson.dumps((claims, contents, self.forgotten, self.answer), default=tuple)
+        return zlib.compress(stored, 1) if len(stored) > _COMPRESS_ABOVE else stored
+
+    @classmethod
+    def decode(cls, stored: bytes | None) -> "Entry":
+        if stored is None:
+            return NO_ENTRY
+        try:
+            plain = stored if stored.startswith(b"[") else zlib.decompress(stored)
+            claims, contents, forgotten, answer = orjson.loads(plain)
+            known = {None: None} | dict(enumerate(Features(*content) for content in contents))
+            return cls(
+                tuple(Claim(tuple(c[0]), c[1], c[2], known[c[3]], bool(c[4])) for c in claims),
+                forgotten and tuple(forgotten),
+                answer and Answer(*answer),
+            )
+        except (ValueError, TypeError, LookupError, zlib.error):
+            raise BadModel("the model's ledger holds a damaged entry") from None
+
+
+NO_ENTRY = Entry()
+
+
+def _retract(claims: Iterable[Claim]) -> Iterable[Claim]:
+    retracted = set()
+    for claim in claims:
+        if claim.label is None:
+            retracted.add(claim.source)
+        yield claim._replace(withdrawn=True) if claim.source in retracted else claim
+
+
+def _prune(claims: Iterable[Claim]) -> tuple[Claim, ...]:
+    """Bound an entry. The limits are per source first, so one source cannot crowd out another.
+
+    Each kept content keeps the latest claim that carried it, however many labels came after.
+    """
+    kept: list[Claim] = []
+    labels: Counter[str | None] = Counter()
+    versions: dict[str | None, list[Features]] = {}
+    contents: list[Features] = []
+    for claim in claims:
+        own = versions.setdefault(claim.source, [])
+        fits = (
+            labels[claim.source] < limits.LABELS_PER_SOURCE
+            and len(kept) < limits.LABELS_PER_MESSAGE
+        )
+        if claim.content is not None and claim.content not in own:
+            shared = claim.content in contents
+            room = shared or len(contents) < limits.CONTENTS_PER_MESSAGE
+            if room and len(own) < limits.CONTENTS_PER_SOURCE:
+                own.append(claim.content)
+                if not shared:
+                    contents.append(claim.content)
+                    fits = True
+            else:
+                claim = claim._replace(content=None)
+        if fits:
+            labels[claim.source] += 1
+            kept.append(claim)
+    return tuple(kept)
+
+
+class Withdrawal(NamedTuple):
+    """The spans of time whose labels were taken back from one source."""
+
+    spans: tuple[tuple[int, Stamp], ...] = ()
+    swept: bool = True
+    """Whether every entry that was in the ledger before has been marked."""
+
+    def covers(self, stamp: Stamp) -> bool:
+        return any(since <= stamp[0] and stamp <= until for since, until in self.spans)
+
+    def add(self, since: int, until: Stamp) -> "Withdrawal":
+        spans: list[tuple[int, Stamp]] = []
+        for start, end in sorted({*self.spans, (since, until)}):
+            if spans and start <= spans[-1][1][0]:
+                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+            else:
+                spans.append((start, end))
+        return Withdrawal(tuple(spans), swept=False)
+
+    def encode(self) -> bytes:
+        return orjson.dumps(tuple(self))
+
+    @classmethod
+    def decode(cls, stored: bytes | None) -> "Withdrawal":
+        if stored is None:
+            return cls()
+        try:
+            spans, swept = orjson.loads(stored)
+            return cls(tuple((since, tuple(until)) for since, until in spans), swept)
+        except (ValueError, TypeError):
+            raise BadModel("the model's ledger holds a damaged entry") from None
+
+
+def outcome(before: Entry, after: Entry, claim: Claim) -> str:
+    """What a label did, in the receipt's words."""
+    standing = after.standing
+    too_late = after.forgotten is not None and claim.stamp < after.forgotten
+    if too_late or claim.withdrawn or standing is None or standing.label != claim.label:
+        return "superseded"
+    if after.content is None:
+        return "pending"
+    if before.label is None:
+        return "learned"
+    if before.label != claim.label:
+        return "relabelled"
+    return "duplicate" if before.content == after.content else "learned"

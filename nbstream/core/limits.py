@@ -1,0 +1,24 @@
+"""Every stated limit. `docs/records.md` lists them, and says what happens past each."""
+
+# Past these, a record is refused.
+RECORD_BYTES = 50 * 2**20
+KEY_BYTES = 64 * 2**10
+ID_BYTES = 1024
+LABEL_BYTES = 200
+SOURCE_BYTES = 512
+META_BYTES = 64 * 2**10
+FIELDS = 256
+FIELD_BYTES = 512
+CLASSES = 1000
+FUTURE_MS = 15 * 60 * 1000
+
+# Past these, the rest is left out. They change what is counted, so they are part of the format.
+TEXT_CHARACTERS = 500_000
+WORD_CHARACTERS = 1000
+DISTINCT_WORDS = 15_000
+
+# What the ledger remembers of one message, newest first.
+LABELS_PER_SOURCE = 16
+LABELS_PER_MESSAGE = 256
+CONTENTS_PER_SOURCE = 4
+CONTENTS_PER_MESSAGE = 8

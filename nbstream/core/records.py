@@ -1,0 +1,258 @@
+"""Records in: from untrusted JSON to a `Record`, or a `BadRecord` that says why not."""
+
+import base64
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from numbers import Integral, Real
+from typing import Any
+
+import orjson
+
+from nbstream.core import limits
+from nbstream.errors import BadRecord
+
+Fields = dict[str, float | str]
+
+FORGET = "forget"
+RETRACT = "retract"
+
+
+@dataclass(slots=True)
+class Record:
+    """A message to score, a label to learn, or an action."""
+
+    id: str | None = None
+    text: str | None = None
+    label: str | None = None
+    source: str | None = None
+    email: bytes | None = None
+    fields: Fields | None = None
+    meta: Any = None
+    action: str | None = None
+    since: int | None = None
+    """For a source's forget: labels from this time on, in milliseconds since 1970."""
+    report: bool = False
+    """The sender says that `email` is a wrapper around the message that is meant."""
+
+    @property
+    def has_content(self) -> bool:
+        return self.text is not None or self.email is not None or self.fields is not None
+
+    @property
+    def teaches(self) -> bool:
+        return self.label is not None or self.action is not None
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as the contract spells it."""
+        spelled = {
+            "id": self.id,
+            "text": self.text,
+            "email_base64": None if self.email is None else base64.b64encode(self.email).decode(),
+            "fields": self.fields,
+            "label": self.label,
+            "source": self.source,
+            "action": self.action,
+            "since": self.since,
+            "report": self.report or None,
+            "meta": self.meta,
+        }
+        return {key: value for key, value in spelled.items() if value is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Paths:
+    """Dotted paths to the parts of somebody else's records."""
+
+    text: str | None = None
+    id: str | None = None
+    label: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.text or self.id or self.label)
+
+    def select(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        """Rename the named parts. With a text path, nothing but the named parts is read."""
+        selected = {} if self.text else dict(data)
+        for name, path in (("text", self.text), ("id", self.id), ("label", self.label)):
+            if path:
+                selected[name] = _follow(data, path)
+        if self.text and selected["text"] is None and selected.get("label") is None:
+            raise BadRecord(f"the record has no {self.text!r}")
+        return selected
+
+
+def _follow(data: Any, path: str) -> Any:
+    if path in data:
+        return data[path]
+    for step in path.split("."):
+        if isinstance(data, Mapping):
+            data = data.get(step)
+        elif isinstance(data, list) and step.isdecimal() and int(step) < len(data):
+            data = data[int(step)]
+        else:
+            return None
+    return data
+
+
+def check_size(value: bytes) -> None:
+    if len(value) > limits.RECORD_BYTES:
+        raise BadRecord(f"the record is larger than {limits.RECORD_BYTES:,} bytes")
+
+
+def decode(value: bytes, paths: Paths | None = None) -> Record:
+    """Read one JSON record.
+
+    >>> decode(b'{"id": 7, "text": "win a prize", "label": true}').to_json()
+    {'id': '7', 'text': 'win a prize', 'label': 'true'}
+    """
+    check_size(value)
+    try:
+        data = orjson.loads(value)
+    except orjson.JSONDecodeError as error:
+        raise BadRecord(f"not JSON: {error.msg} at character {error.pos}") from None
+    if type(data) is not dict:
+        raise BadRecord("not a JSON object")
+    return parse(paths.select(data) if paths else data)
+
+
+def parse(data: Mapping[str, Any]) -> Record:
+    """Check a record's types and limits. Keys that the contract does not name are ignored."""
+    get = data.get
+    text = get("text")
+    if text is not None and not isinstance(text, str):
+        raise BadRecord("text must be a string")
+    record = Record(name(get("id"), "id", limits.ID_BYTES), text)
+    if text is not None and len(data) == (1 if record.id is None else 2):
+        return record
+
+    record.label = name(get("label"), "label", limits.LABEL_BYTES)
+    record.source = name(get("source"), "source", limits.SOURCE_BYTES)
+    if (meta := get("meta")) is not None:
+        record.meta = _meta(meta)
+    if get("action") not in (None, ""):
+        return _action(record, data)
+    if "email" in data or "email_base64" in data:
+        _add_email(record, data)
+    if (fields := get("fields")) is not None:
+        record.fields = _fields(fields)
+    if not record.has_content:
+        if record.label is None:
+            raise BadRecord("the record has no text, email, email_base64, fields, label or action")
+        if record.id is None:
+            raise BadRecord("a label without content needs the id of a message")
+    return record
+
+
+def name(value: Any, what: str, limit: int) -> str | None:
+    """An id, label or source as a string, or None where it is absent."""
+    if type(value) is not str:
+        if value is None:
+            return None
+        if isinstance(value, bool):
+            return "true" if value else "false"
+        if not isinstance(value, str | Integral):
+            raise BadRecord(f"{what} must be a string, an integer or a boolean")
+        value = str(value)
+    try:
+        size = len(value) if value.isascii() else len(value.encode())
+    except UnicodeEncodeError:
+        raise BadRecord(f"{what} is not valid Unicode") from None
+    if size > limit:
+        raise BadRecord(f"{what} is longer than {limit:,} bytes")
+    if "\0" in value:
+        raise BadRecord(f"{what} contains a NUL character")
+    return value or None
+
+
+def moment(value: Any) -> int:
+    """Milliseconds since 1970, from that number or from an ISO 8601 time (UTC unless it says).
+
+    >>> moment("1970-01-01T00:01:00"), moment(60000)
+    (60000, 60000)
+    """
+    try:
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value)
+        if isinstance(value, datetime):
+            aware = value if value.tzinfo else value.replace(tzinfo=UTC)
+            return max(0, round(aware.timestamp() * 1000))
+    except (ValueError, OverflowError):
+        pass
+    if type(value) is int and 0 <= value < 10**15:
+        return value
+    raise BadRecord("since must be an ISO 8601 time, or milliseconds since 1970")
+
+
+def _action(record: Record, data: Mapping[str, Any]) -> Record:
+    action, since = data["action"], data.get("since")
+    if action not in (FORGET, RETRACT):
+        raise BadRecord(f'action must be "{FORGET}" or "{RETRACT}"')
+    if record.id is None and record.source is None:
+        raise BadRecord("an action needs an id or a source")
+    if action == RETRACT and (record.id is None or record.source is None):
+        raise BadRecord(f'"{RETRACT}" needs both an id and a source')
+    if since is not None and record.id is not None:
+        raise BadRecord("since limits the forgetting of a source, not of an id")
+    return Record(
+        id=record.id,
+        source=record.source,
+        meta=record.meta,
+        action=action,
+        since=None if since is None else moment(since),
+    )
+
+
+def _add_email(record: Record, data: Mapping[str, Any]) -> None:
+    raw, encoded, report = data.get("email"), data.get("email_base64"), data.get("report")
+    if sum(part is not None for part in (record.text, raw, encoded)) > 1:
+        raise BadRecord("give only one of text, email and email_base64")
+    if report is not None and not isinstance(report, bool):
+        raise BadRecord("report must be true or false")
+    record.report = bool(report)
+    if isinstance(raw, bytes):
+        record.email = raw
+    elif isinstance(raw, str):
+        record.email = raw.encode(errors="replace")
+    elif raw is not None:
+        raise BadRecord("email must be a string")
+    elif encoded is not None:
+        try:
+            record.email = base64.b64decode("".join(encoded.split()), validate=True)
+        except (ValueError, TypeError, AttributeError):
+            raise BadRecord("email_base64 must be a string of base64") from None
+    if record.email is not None:
+        check_size(record.email)
+
+
+def _fields(fields: Any) -> Fields:
+    if not isinstance(fields, Mapping):
+        raise BadRecord("fields must be an object")
+    if len(fields) > limits.FIELDS:
+        raise BadRecord(f"there are more than {limits.FIELDS} fields")
+    checked: Fields = {}
+    for key, value in fields.items():
+        field = name(key, "a field's name", limits.FIELD_BYTES)
+        if field is None or value is None:
+            continue
+        if isinstance(value, str | bool):
+            if category := name(value, "a field's value", limits.FIELD_BYTES):
+                checked[field] = category
+        elif not isinstance(value, Real):
+            raise BadRecord("a field must be a number, a string or a boolean")
+        elif abs(value) < math.inf:  # NaN and the infinities count as missing.
+            # Clipped so that squares and their sums stay finite.
+            checked[field] = float(max(-1e100, min(value, 1e100)))  # type: ignore[type-var]
+    return checked
+
+
+def _meta(meta: Any) -> Any:
+    try:
+        # orjson reads deeper nesting than it writes. The list stands for the output record.
+        size = len(orjson.dumps([meta])) - 2
+    except orjson.JSONEncodeError:
+        raise BadRecord("meta is nested too deeply, or is not JSON") from None
+    if size > limits.META_BYTES:
+        raise BadRecord(f"meta is larger than {limits.META_BYTES:,} bytes")
+    return meta

@@ -1,0 +1,67 @@
+"""Records out: what the library returns and the worker publishes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True)
+class Prediction:
+    """The model's answer for one message."""
+
+    id: str | None
+    label: str | None
+    """The class with the highest score, the first in sorted order on a tie. None while empty."""
+    log_scores: dict[str, float]
+    probabilities: dict[str, float]
+    model: str
+    model_version: int
+    meta: Any = None
+
+    def to_json(self) -> dict[str, Any]:
+        spelled = {
+            "id": self.id,
+            "label": self.label,
+            "log_scores": self.log_scores,
+            "probabilities": self.probabilities,
+            "model": self.model,
+            "model_version": self.model_version,
+        }
+        if self.meta is not None:
+            spelled["meta"] = self.meta
+        return spelled
+
+
+@dataclass(slots=True)
+class Receipt:
+    """What one label or action did."""
+
+    id: str | None
+    label: str | None
+    source: str | None
+    outcome: str
+    """learned, duplicate, relabelled, superseded, pending, forgotten, replayed or rejected."""
+    model: str
+    model_version: int
+    predicted: str | None = None
+    """The model's answer before it learned the message, where there is one."""
+    action: str | None = None
+    reason: str | None = None
+    """Why the record was rejected."""
+    finished: bool | None = None
+    """For a source's forget: whether all of its labels are out of the counts by now."""
+    meta: Any = None
+
+    def to_json(self) -> dict[str, Any]:
+        spelled = {
+            "id": self.id,
+            "label": self.label,
+            "source": self.source,
+            "outcome": self.outcome,
+            "predicted": self.predicted,
+            "model": self.model,
+            "model_version": self.model_version,
+        }
+        for name in ("action", "reason", "finished", "meta"):
+            if (value := getattr(self, name)) is not None:
+                spelled[name] = value
+        return spelled

@@ -1,0 +1,1 @@
+"""A model at work: the pure core's decisions, carried out on a store."""

@@ -1,0 +1,74 @@
+"""A stored model, with the features and the scoring that go with it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nbstream.core.features import Featurizer
+from nbstream.core.records import Record
+from nbstream.core.results import Prediction
+from nbstream.core.scoring import Scorer, Scoring
+from nbstream.core.settings import Settings, Window, check_agreement, new_settings
+from nbstream.errors import BadSettings, ModelMissing
+from nbstream.stores.base import Store
+
+
+class Model:
+    """Adopts the stored settings, and refuses asked ones that contradict them."""
+
+    def __init__(
+        self,
+        store: Store,
+        asked: Mapping[str, Any] | None = None,
+        scoring: Scoring | None = None,
+        window: Window | None = None,
+    ) -> None:
+        self.store = store
+        self._asked = asked or {}
+        self._scoring = scoring or Scoring()
+        self._window = window or Window()
+        store.refresh()
+        self._adopt(store.settings or new_settings(self._asked))
+        if store.settings is not None:
+            self._check_window()
+
+    def _adopt(self, settings: Settings) -> None:
+        check_agreement(settings, self._asked)
+        self.featurizer = Featurizer(settings)
+        self.scorer = Scorer(settings, self._scoring)
+        self.settings = settings
+
+    def _check_window(self) -> None:
+        if self._window and self._window != self.store.window:
+            raise BadSettings(
+                f"the model keeps {self.store.window}, not {self._window}; leave the option out, "
+                "or change the model with `nbstream window`"
+            )
+
+    def refresh(self) -> None:
+        """Catch up with the store, which somebody may have created or restored meanwhile."""
+        self.store.refresh()
+        if self.store.settings is not None and self.store.settings is not self.settings:
+            self._adopt(self.store.settings)
+
+    def create(self) -> None:
+        """Create the model, unless it exists."""
+        if self.store.settings is None:
+            self.store.create(self.settings, self._window)
+            self.refresh()
+            self._check_window()
+
+    def require(self) -> None:
+        if self.store.settings is None:
+            raise ModelMissing(
+                f"there is no model {self.store.name!r} at {self.store.address}; "
+                "create one with `nbstream train` or `nbstream worker`"
+            )
+
+    def predict(
+        self, records: Sequence[Record], tokens: Sequence[list[str]] | None = None
+    ) -> list[Prediction]:
+        """Score from the local counts. This never waits for the store."""
+        if tokens is None:
+            tokens = list(map(self.featurizer.tokens, records))
+        store = self.store
+        return self.scorer.predict(store.counts, records, tokens, store.name, store.version)

@@ -1,0 +1,192 @@
+"""From labels and actions to commits and receipts."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from nbstream.core import ledger, limits
+from nbstream.core.commit import Draft, Marks
+from nbstream.core.features import Features, features
+from nbstream.core.ledger import MESSAGE, SOURCE, Answer, Claim, Stamp
+from nbstream.core.records import FORGET, Record
+from nbstream.core.results import Prediction, Receipt
+from nbstream.model.model import Model
+from nbstream.model.upkeep import RECORDS_PER_COMMIT, WORDS_PER_COMMIT, Upkeep, now_ms
+from nbstream.stores.base import LedgerChanged
+
+
+@dataclass(slots=True)
+class Lesson:
+    """A label or an action, and when it was sent. A label's record has an id."""
+
+    record: Record
+    stamp: Stamp
+    refusal: str | None = None
+    """A reason to reject it, whatever the ledger holds."""
+    tokens: list[str] | None = None
+    content: Features | None = None
+
+    @property
+    def forgets_source(self) -> bool:
+        return self.record.id is None and self.refusal is None
+
+
+class _Clock:
+    """Stamps for records that do not come from Kafka: the time of the call, in the calls' order."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last = 0
+
+    def __call__(self) -> Stamp:
+        with self._lock:
+            self._last = max(time.time_ns(), self._last + 1)
+            milliseconds, rest = divmod(self._last, 10**6)
+        return milliseconds, "", 0, rest
+
+
+stamp_now = _Clock()
+
+
+class Teacher:
+    """Applies lessons in order, in commits that are small enough not to hold up the store."""
+
+    def __init__(
+        self, model: Model, labels: Collection[str] = (), patience: float = math.inf
+    ) -> None:
+        """`patience` is the seconds to spend on a sweep or a trim before going on without it."""
+        self._model, self._store = model, model.store
+        self._labels = frozenset(labels)
+        self._patience = patience
+        self._stride = RECORDS_PER_COMMIT
+        self.upkeep = Upkeep(model.store)
+
+    def teach(
+        self, lessons: Sequence[Lesson], marks: Callable[[int], Marks] = lambda done: {}
+    ) -> Iterator[list[Receipt]]:
+        """Yield each commit's receipts. `marks` says what to commit with so many lessons done."""
+        done = 0
+        while done < len(lessons):
+            part = self._prepare(lessons[done : done + self._stride])
+            draft, receipts = self._decide(part)
+            part = part[: len(receipts)]
+            commit = draft.finish(grows=any(lesson.record.label for lesson in part))
+            commit.marks = marks(done + len(part))
+            try:
+                self._store.commit(commit)
+            except LedgerChanged:
+                continue
+            done += len(part)
+            for receipt in receipts:
+                receipt.model_version = self._store.version
+            deadline = time.monotonic() + self._patience
+            try:
+                if part[-1].forgets_source and receipts[-1].outcome != "rejected":
+                    receipts[-1].finished = False
+                    receipts[-1].finished = self.upkeep.sweep(deadline)
+                    receipts[-1].model_version = self._store.version
+                self.upkeep.trim_by_size(deadline)
+            finally:
+                yield receipts  # They are true even if the store went away since.
+
+    def receipt(self, record: Record, outcome: str, reason: str | None = None) -> Receipt:
+        store = self._store
+        return Receipt(
+            record.id,
+            record.label,
+            record.source,
+            outcome,
+            store.name,
+            store.version,
+            action=record.action,
+            reason=reason,
+            meta=record.meta,
+        )
+
+    def refusal(self, lesson: Lesson, now: int) -> str | None:
+        """Why a lesson is rejected, as far as that does not depend on the model's state."""
+        label = lesson.record.label
+        if lesson.refusal is not None:
+            return lesson.refusal
+        if lesson.stamp[0] > now + limits.FUTURE_MS:
+            return f"the timestamp is more than {limits.FUTURE_MS // 60_000} minutes in the future"
+        if self._labels and label is not None and label not in self._labels:
+            return "the label is not one of those in --labels"
+        return None
+
+    def _prepare(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
+        """Make features for as many lessons as one commit might take."""
+        words = 0
+        for count, lesson in enumerate(lessons, 1):
+            if lesson.content is None and lesson.refusal is None and lesson.record.has_content:
+                lesson.tokens = self._model.featurizer.tokens(lesson.record)
+                lesson.content = features(lesson.tokens, lesson.record.fields)
+            words += len(lesson.content.words) if lesson.content else 0
+            if words >= WORDS_PER_COMMIT or lesson.forgets_source:
+                return lessons[:count]
+        return lessons
+
+    def _decide(self, lessons: Sequence[Lesson]) -> tuple[Draft, list[Receipt]]:
+        """Work out the first lessons' outcomes, as many as fit into one commit."""
+        records = [lesson.record for lesson in lessons]
+        keys = list(
+            {MESSAGE + record.id for record in records if record.id is not None}
+            | {SOURCE + record.source for record in records if record.source is not None}
+        )
+        draft = Draft(dict(zip(keys, self._store.read(keys), strict=True)))
+        predictions = self._model.predict(records, [lesson.tokens or [] for lesson in lessons])
+        now = now_ms()
+        horizon = self._store.window.horizon(now)
+        classes = set(self._store.counts.labels)
+
+        receipts: list[Receipt] = []
+        words = 0
+        for lesson, prediction in zip(lessons, predictions, strict=True):
+            record = lesson.record
+            known = None if record.id is None else draft.entry(MESSAGE + record.id).content
+            words += sum(content.size for content in (known, lesson.content) if content)
+            if words > WORDS_PER_COMMIT and receipts:
+                # Reading far more entries than a commit takes would be wasted.
+                self._stride = min(2 * len(receipts), RECORDS_PER_COMMIT)
+                return draft, receipts
+            reason = self.refusal(lesson, now)
+            if reason is None and record.label is not None:
+                if lesson.stamp[0] < horizon:
+                    reason = "the label is older than the model's window"
+                elif record.label not in classes and len(classes) >= limits.CLASSES:
+                    reason = f"the model already has {limits.CLASSES:,} classes"
+                else:
+                    classes.add(record.label)
+            outcome = "rejected" if reason else self._apply(draft, lesson, prediction)
+            receipts.append(self.receipt(record, outcome, reason))
+            if lesson.content is not None:
+                receipts[-1].predicted = prediction.label
+        self._stride = min(2 * self._stride, RECORDS_PER_COMMIT)
+        return draft, receipts
+
+    def _apply(self, draft: Draft, lesson: Lesson, prediction: Prediction) -> str:
+        record, stamp = lesson.record, lesson.stamp
+        if record.id is None:
+            key = f"{SOURCE}{record.source}"
+            draft.put(key, draft.withdrawal(key).add(record.since or 0, stamp))
+            return "forgotten"
+
+        key = MESSAGE + record.id
+        before = draft.entry(key)
+        if record.action == FORGET:
+            draft.put(key, after := before.forget(stamp))
+            return "superseded" if after.standing else "forgotten"
+
+        withdrawn = record.source is not None and (
+            draft.withdrawal(SOURCE + record.source).covers(stamp)
+        )
+        claim = Claim(stamp, record.source, record.label, lesson.content, withdrawn)
+        if record.label is None:
+            claim = claim._replace(withdrawn=True)
+        answer = None
+        if lesson.content is not None and prediction.label is not None:
+            answer = Answer(prediction.label)
+        draft.put(key, after := before.claim(claim, answer))
+        return "forgotten" if record.label is None else ledger.outcome(before, after, claim)

@@ -1,0 +1,116 @@
+"""Work that is too large for one commit: sweeping a source's labels out, and trimming the window.
+
+What is left to do can always be read from the index, so any writer can take it up at any time,
+several at once, and after a crash.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from nbstream.core import index, tables
+from nbstream.core.commit import Draft
+from nbstream.core.ledger import SOURCE, Entry, Withdrawal
+from nbstream.stores.base import LedgerChanged, Store
+
+# A commit of this size holds Redis for a few tens of milliseconds.
+WORDS_PER_COMMIT = 20_000
+RECORDS_PER_COMMIT = 1000
+_ENTRIES_PER_STEP = 250
+
+
+def now_ms() -> int:
+    return time.time_ns() // 10**6
+
+
+def label_spans(source: str, withdrawal: Withdrawal) -> Iterator[index.Span]:
+    for since, until in withdrawal.spans:
+        yield index.span(index.BY_SOURCE, source, since, until[0] + 1)
+
+
+class Upkeep:
+    """Each method works until a deadline on the monotonic clock, and says if it finished."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def run(self, deadline: float = math.inf) -> bool:
+        return self.sweep(deadline) and self.trim_by_age(deadline) and self.trim_by_size(deadline)
+
+    def sweep(self, deadline: float) -> bool:
+        """Mark the labels that were taken back from their sources."""
+        while unswept := self._store.find(index.span(index.UNSWEPT), 1):
+            if not self._sweep_source(index.key_of(unswept[0]), deadline):
+                return False
+        return True
+
+    def _sweep_source(self, key: str, deadline: float) -> bool:
+        source = key.removeprefix(SOURCE)
+        closing = Draft({key: self._store.read([key])[0]})
+        withdrawal = closing.withdrawal(key)
+
+        def withdraw(draft: Draft, member: str) -> None:
+            message = index.key_of(member)
+            draft.put(message, draft.entry(message).withdraw(source, withdrawal))
+
+        for span in label_spans(source, withdrawal):
+            if not self._work_through(span, withdraw, deadline):
+                return False
+        closing.put(key, withdrawal._replace(swept=True))
+        with suppress(LedgerChanged):
+            self._store.commit(closing.finish())
+        return True
+
+    def trim_by_size(self, deadline: float) -> bool:
+        size = self._store.window.size
+        if size is None:
+            return True
+        documents = self._store.counts.table(tables.DOCUMENTS)
+        crowded = [label for label, count in documents.items() if count > size]
+        return all(self._work_through(span, _expire, deadline, size) for span in _ages(crowded))
+
+    def trim_by_age(self, deadline: float) -> bool:
+        horizon = self._store.window.horizon(now_ms())
+        spans = _ages(self._store.counts.labels, horizon) if horizon else []
+        return all(self._work_through(span, _expire, deadline) for span in spans)
+
+    def _work_through(
+        self,
+        span: index.Span,
+        change: Callable[[Draft, str], None],
+        deadline: float,
+        spare: int = 0,
+    ) -> bool:
+        start, end = span
+        stride = _ENTRIES_PER_STEP
+        while members := self._store.find((start, end), stride, spare):
+            keys = list(dict.fromkeys(map(index.key_of, members)))
+            draft = Draft(dict(zip(keys, self._store.read(keys), strict=True)))
+            words = done = 0
+            for member in members:
+                value = draft.get(index.key_of(member))
+                words += value.content.size if isinstance(value, Entry) and value.content else 0
+                if words > WORDS_PER_COMMIT and done:
+                    break
+                change(draft, member)
+                done += 1
+            with suppress(LedgerChanged):
+                self._store.commit(draft.finish())
+                start = members[done - 1]
+            stride = min(2 * done, _ENTRIES_PER_STEP)
+            if time.monotonic() > deadline:
+                return False
+        return True
+
+
+def _ages(labels: list[str], before: int | None = None) -> list[index.Span]:
+    """These classes' entries by age, then the entries that no class counts, then withdrawals."""
+    spans = [index.span(index.AGE, label, before=before) for label in (*labels, "")]
+    return [*spans, index.span(index.WITHDRAWALS, before=before)]
+
+
+def _expire(draft: Draft, member: str) -> None:
+    key = index.key_of(member)
+    if member in index.members(key, draft.get(key)):  # It may have changed since it was found.
+        draft.put(key, None)

@@ -1,0 +1,73 @@
+"""What every store does. Stores decide nothing: they check a commit and apply it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from nbstream.core.commit import Commit
+from nbstream.core.counts import Counts
+from nbstream.core.index import Span
+from nbstream.core.settings import Settings, Window
+
+WINDOW_MARK = "window"
+
+
+class LedgerChanged(Exception):
+    """An entry is no longer as it was read. Nothing was written: read again and decide again."""
+
+
+class MarksChanged(Exception):
+    """A mark, such as an applied offset, is not the expected one. Nothing was written."""
+
+
+class Store(ABC):
+    """One model. The attributes are a local view, as of the last `refresh` or `commit`.
+
+    Any method may block, and may raise `StoreUnavailable`. A store serves one thread at a time.
+    """
+
+    def __init__(self, name: str, address: str) -> None:
+        self.name = name
+        self.address = address
+        """Where the model is, without any secret."""
+        self.settings: Settings | None = None
+        """None where the model does not exist."""
+        self.version = 0
+        """Goes up by one with each commit that changes the counts."""
+        self.counts = Counts()
+        self.marks: dict[str, str] = {}
+
+    @property
+    def window(self) -> Window:
+        return Window.decode(self.marks.get(WINDOW_MARK, ""))
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Bring the local view up to date. Raises `ModelMissing` if a model was here and is not."""
+
+    @abstractmethod
+    def create(self, settings: Settings, window: Window) -> None:
+        """Create the model unless it exists, and refresh."""
+
+    @abstractmethod
+    def read(self, keys: Sequence[str]) -> list[bytes | None]:
+        """The ledger's entries under these keys."""
+
+    @abstractmethod
+    def scan(self) -> Iterator[tuple[str, bytes]]:
+        """Every ledger entry, at least once, while others go on writing."""
+
+    @abstractmethod
+    def find(self, span: Span, limit: int, spare: int = 0) -> list[str]:
+        """Up to `limit` of the first index members in a span, never one of its last `spare`."""
+
+    @abstractmethod
+    def commit(self, commit: Commit) -> None:
+        """Apply all of a commit and refresh, or raise `LedgerChanged` or `MarksChanged`."""
+
+    def writing(self) -> AbstractContextManager[object]:
+        """Surrounds a run of commits. They are durable once it ends without an error."""
+        return nullcontext()
+
+    def close(self) -> None:  # noqa: B027 - most stores hold nothing open
+        """Release connections."""

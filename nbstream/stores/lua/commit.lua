@@ -1,0 +1,121 @@
+-- Apply one commit, or nothing. Redis does not undo a script that fails half way, so every check
+-- and every read comes before the first write.
+--
+-- KEYS: model, marks, log, ledger, index, documents, then one key per table that changes.
+-- ARGV: the model's identity, a fresh token, the plan (JSON), the cells' names (JSON: per table,
+--       its name and its keys), then the expected and the new bytes of each ledger entry.
+local model, marks, log, ledger, index, documents = unpack(KEYS, 1, 6)
+local plan, cells = cjson.decode(ARGV[3]), cjson.decode(ARGV[4])
+local CHUNK = 2000 -- unpack fails at 8,000 values
+
+local function get(key, fields)
+  local values = {}
+  for first = 1, #fields, CHUNK do
+    local part = redis.call('HMGET', key, unpack(fields, first, math.min(first + CHUNK - 1, #fields)))
+    for i = 1, #part do values[first + i - 1] = part[i] end
+  end
+  return values
+end
+
+local function write(command, key, arguments)
+  for first = 1, #arguments, CHUNK do
+    redis.call(command, key, unpack(arguments, first, math.min(first + CHUNK - 1, #arguments)))
+  end
+end
+
+-- 1. Check that the writer decided on what is here now.
+local state = redis.call('HMGET', model, 'identity', 'version', 'token', 'cells', 'log_bytes')
+if state[1] ~= ARGV[1] then return 'model' end
+
+local writes = {}
+local function replace(key, fields, expected, wanted)
+  local put, drop = {}, {}
+  for i, found in ipairs(get(key, fields)) do
+    if (found or '') ~= expected(i) then return false end
+    local value = wanted(i)
+    if value == '' then
+      if found then drop[#drop + 1] = fields[i] end
+    elseif value ~= found then
+      put[#put + 1] = fields[i]
+      put[#put + 1] = value
+    end
+  end
+  writes[#writes + 1] = {key, put, drop}
+  return true
+end
+
+if not replace(marks, plan.marks, function(i) return plan.marks_expected[i] end,
+    function(i) return plan.marks_wanted[i] end) then return 'marks' end
+if not replace(ledger, plan.ledger, function(i) return ARGV[3 + 2 * i] end,
+    function(i) return ARGV[4 + 2 * i] end) then return 'ledger' end
+
+-- 2. Work out the new counts.
+local size, results = tonumber(state[4]), {}
+for t = 1, #cells do
+  local key, fields, amounts = KEYS[6 + t], cells[t][2], plan.amounts[t]
+  local signed = string.sub(cells[t][1], 1, 7) == 'fields:'
+  local values, put, drop, n = get(key, fields), {}, {}, 0
+  for i = 1, #fields do
+    local old = values[i]
+    local new = amounts[i]
+    if old then new = new + old else size = size + 1 end
+    if new == 0 then
+      drop[#drop + 1] = fields[i]
+      size = size - 1
+      values[i] = '0'
+    elseif new < 0 and not signed then
+      return 'negative'
+    else
+      values[i] = string.format('%d', new)
+      put[n + 1], put[n + 2] = fields[i], values[i]
+      n = n + 2
+    end
+  end
+  writes[#writes + 1] = {key, put, drop}
+  results[t] = table.concat(values, ',')
+end
+redis.call('ZCARD', index) -- These two fail now, not later, if the key has another type.
+redis.call('XLEN', log)
+
+-- 3. Write.
+for _, change in ipairs(writes) do
+  write('HDEL', change[1], change[3])
+  write('HSET', change[1], change[2])
+end
+write('ZREM', index, plan.index_remove)
+local scored = {}
+for i, member in ipairs(plan.index_add) do scored[2 * i - 1], scored[2 * i] = '0', member end
+write('ZADD', index, scored)
+if #cells == 0 then return 'ok' end
+
+-- 4. Log the new values for the replicas. Loading afresh costs about as much as reading a log of
+--    the model's own size, so the log grows with the model, between fixed bounds.
+local version = string.format('%d', state[2] + 1)
+local values = '[[' .. table.concat(results, '],[') .. ']]'
+local bytes = #ARGV[4] + #values + 100
+local logged = state[5] + bytes
+local function append()
+  return redis.pcall('XADD', log, version .. '-0',
+    'bytes', bytes, 'after', state[3], 'token', ARGV[2], 'cells', ARGV[4], 'values', values)
+end
+if redis.call('EXISTS', documents) == 0 then
+  -- Nothing is left to follow, and the log would keep the forgotten words.
+  redis.call('DEL', log)
+  logged = 0
+elseif type(append()) == 'table' then -- The log is ahead of the model, as after a partial restore.
+  redis.call('DEL', log)
+  append()
+  logged = bytes
+end
+local cap = math.max(2 * 2 ^ 20, math.min(8 * size, 64 * 2 ^ 20))
+while logged > cap do
+  local length = redis.call('XLEN', log)
+  if length <= 1 then
+    logged = bytes
+    break
+  end
+  logged = logged - redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1][2][2]
+  redis.call('XTRIM', log, 'MAXLEN', length - 1)
+end
+redis.call('HSET', model, 'version', version, 'token', ARGV[2], 'cells', size, 'log_bytes', logged)
+return 'ok'

@@ -1,0 +1,67 @@
+"""A model in this process's memory."""
+
+from collections.abc import Iterator, Sequence
+
+from sortedcontainers import SortedList
+
+from nbstream.core import index
+from nbstream.core.commit import Commit, read_entry
+from nbstream.core.settings import Settings, Window
+from nbstream.stores.base import WINDOW_MARK, LedgerChanged, MarksChanged, Store
+
+
+class MemoryStore(Store):
+    def __init__(self, name: str = "default", address: str = "memory") -> None:
+        super().__init__(name, address)
+        self._entries: dict[str, bytes] = {}
+        self._index: SortedList[str] | None = None
+
+    @property
+    def _ledger(self) -> dict[str, bytes]:
+        return self._entries
+
+    def refresh(self) -> None:
+        """The local view is the model."""
+
+    def create(self, settings: Settings, window: Window) -> None:
+        if self.settings is None:
+            self.settings = settings
+            self.marks = {WINDOW_MARK: window.encode()} if window else {}
+
+    def read(self, keys: Sequence[str]) -> list[bytes | None]:
+        return list(map(self._ledger.get, keys))
+
+    def scan(self) -> Iterator[tuple[str, bytes]]:
+        return iter(list(self._ledger.items()))
+
+    def find(self, span: index.Span, limit: int, spare: int = 0) -> list[str]:
+        if self._index is None:  # Most models never need it.
+            self._index = SortedList(
+                member
+                for key, stored in self._ledger.items()
+                for member in index.members(key, read_entry(key, stored))
+            )
+        start, end = self._index.bisect_right(span[0]), self._index.bisect_left(span[1])
+        return self._index[start : max(start, min(end - spare, start + limit))]
+
+    def commit(self, commit: Commit) -> None:
+        ledger = self._ledger
+        if any(self.marks.get(name, "") != old for name, (old, _) in commit.marks.items()):
+            raise MarksChanged
+        if any(ledger.get(key) != old for key, (old, _) in commit.ledger.items()):
+            raise LedgerChanged
+
+        marks = self.marks | {name: new for name, (_, new) in commit.marks.items()}
+        self.marks = {name: value for name, value in marks.items() if value}
+        for key, (_, stored) in commit.ledger.items():
+            if stored is None:
+                ledger.pop(key, None)
+            else:
+                ledger[key] = stored
+        if self._index is not None:
+            for member in commit.index_remove:
+                self._index.remove(member)
+            self._index.update(commit.index_add)
+        if commit.counts:
+            self.counts.add(commit.counts)
+            self.version += 1
