@@ -1,0 +1,156 @@
+"""Watch a worker learn from a Kafka stream: `python -m devtools.demo [FILE]`."""
+
+import random
+import signal
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+from kafka.errors import KafkaError
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.table import Column, Table
+
+from devtools import servers
+from devtools.stream import Json, Stream, running_worker
+from nbstream.errors import NbstreamError
+from nbstream.readers import read_records
+
+SAMPLE = Path(__file__).with_name("sample") / "messages.jsonl"
+PREFIX = "demo"
+FEWEST_MESSAGES = 8
+MOST_HELD_OUT = 1000
+ROUNDS = 7
+EXAMPLES = 6
+BAR_WIDTH = 30
+
+# Labels and texts are the user's: they must not be read as markup.
+console = Console(markup=False, emoji=False, highlight=False)
+
+
+class Example(NamedTuple):
+    text: str
+    label: str
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+def main(file: Path | None) -> None:
+    """Stream the labelled messages of FILE, or a built-in sample, through Kafka and Redis."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        run(file.expanduser() if file else SAMPLE)
+    except (NbstreamError, servers.SetupError, KafkaError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+def run(file: Path) -> None:
+    lessons, held_out = split(load(file))
+    source = "The model-labelled sample" if file == SAMPLE else printable(file.name)
+    console.print(f"{source}: {len(lessons):,} messages to teach, {len(held_out):,} held out.\n")
+
+    with ExitStack() as stack:
+        console.print(f"Starting servers {'in' if servers.use_docker() else 'without'} Docker.")
+        redis = stack.enter_context(servers.redis())
+        console.print(f"  Redis   {redis.url}")
+        kafka = stack.enter_context(servers.kafka())
+        console.print(f"  Kafka   {kafka.brokers}")
+        stream = stack.enter_context(running_worker(kafka.brokers, redis.url, PREFIX))
+        console.print(f"  Worker  process {stream.worker.process.pid}\n")
+
+        console.print(f"Each round sends more labels to {PREFIX}.feedback, then sends the held-out")
+        console.print(f"messages to {PREFIX}.messages and checks {PREFIX}.predictions.")
+        predictions = show_learning(stream, lessons, held_out)
+        show_examples(held_out, predictions)
+    console.print("The worker and the servers are stopped, and their data is removed.")
+
+
+def load(file: Path) -> list[Example]:
+    examples = [
+        Example(record.text, record.label)
+        for record in read_records(str(file))
+        if record.text is not None and record.label is not None
+    ]
+    labels = {example.label for example in examples}
+    if len(examples) < FEWEST_MESSAGES or len(labels) < 2:
+        raise click.ClickException(
+            f"The demo needs at least {FEWEST_MESSAGES} messages with a text and a label, and two "
+            f"different labels. Found in {file}: {len(examples)} such, {len(labels)} different."
+        )
+    return examples
+
+
+def split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """Hold out a quarter. Files are often sorted by label, so shuffle first, repeatably."""
+    shuffled = random.Random(0).sample(examples, len(examples))
+    count = min(len(shuffled) // 4, MOST_HELD_OUT)
+    return shuffled[count:], shuffled[:count]
+
+
+def round_ends(total: int) -> list[int]:
+    """Say how many labels have been sent after each round. Accuracy moves most at the start.
+
+    >>> round_ends(128)
+    [2, 4, 8, 16, 32, 64, 128]
+    """
+    return sorted({round(total ** (step / ROUNDS)) for step in range(1, ROUNDS + 1)})
+
+
+def show_learning(stream: Stream, lessons: list[Example], held_out: list[Example]) -> list[Json]:
+    """Alternate between teaching and scoring, and return the last round's predictions."""
+    labelled = [{"id": f"taught-{n}", **lesson._asdict()} for n, lesson in enumerate(lessons)]
+    questions = [{"id": f"held-out-{n}", "text": text} for n, (text, _) in enumerate(held_out)]
+    numbers = [Column(name, justify="right") for name in ("labels learned", "correct", "accuracy")]
+    table = Table(*numbers, Column(style="green", min_width=BAR_WIDTH), box=box.SIMPLE_HEAD)
+    sent = learned = 0
+    with Live(table, console=console, auto_refresh=False) as live:
+        for end in round_ends(len(lessons)):
+            receipts = stream.teach(labelled[sent:end])
+            sent = end
+            learned += sum(receipt["outcome"] == "learned" for receipt in receipts)
+            predictions = stream.score(questions)
+            correct = sum(p["label"] == e.label for p, e in zip(predictions, held_out, strict=True))
+            accuracy = correct / len(held_out)
+            bar = "#" * round(accuracy * BAR_WIDTH)
+            table.add_row(f"{learned:,}", f"{correct}/{len(held_out)}", f"{accuracy:.1%}", bar)
+            live.refresh()
+    if learned < sent:
+        console.print(f"The worker rejected {sent - learned:,} labels.")
+    [(label, count)] = Counter(example.label for example in held_out).most_common(1)
+    console.print(f'Always answering "{printable(label)}" would get {count / len(held_out):.1%}.\n')
+    return predictions
+
+
+def show_examples(held_out: list[Example], predictions: list[Json]) -> None:
+    """Show the first predictions for each label, right or wrong."""
+    share = max(1, EXAMPLES // len({example.label for example in held_out}))
+    shown: Counter[str] = Counter()
+    probability = Column("probability", justify="right")
+    table = Table("label", "predicted", probability, "message", box=box.SIMPLE_HEAD)
+    for (text, label), prediction in zip(held_out, predictions, strict=True):
+        answer = prediction["label"]
+        if answer is not None and shown[label] < share and shown.total() < EXAMPLES:
+            shown[label] += 1
+            table.add_row(
+                printable(label),
+                printable(answer),
+                f"{prediction['probabilities'][answer]:.3f}",
+                printable(text),
+                style=None if answer == label else "red",
+            )
+    console.print("Some of the last round's predictions:")
+    console.print(table)
+
+
+def printable(text: str, width: int = 80) -> str:
+    """Shorten a text to one line that cannot control the terminal."""
+    line = "".join(character if character.isprintable() else " " for character in text[:width])
+    return line + "..." * (len(text) > width)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""A real worker, and a client that asks it questions through Kafka."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+from devtools.process import Child, SetupError
+
+_NBSTREAM = Path(sys.executable).with_name("nbstream")
+_PATIENCE_SECONDS = 60
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Stream:
+    prefix: str
+    worker: Child
+    producer: KafkaProducer
+    consumer: KafkaConsumer
+
+    def teach(self, records: Sequence[Json]) -> list[Json]:
+        """Send labelled records, and wait for their receipts."""
+        return self._exchange(f"{self.prefix}.feedback", records)
+
+    def score(self, records: Sequence[Json]) -> list[Json]:
+        """Send unlabelled records, and wait for their predictions."""
+        return self._exchange(f"{self.prefix}.messages", records)
+
+    def _exchange(self, topic: str, records: Sequence[Json]) -> list[Json]:
+        sends = [self.producer.send(topic, json.dumps(record).encode()) for record in records]
+        self.producer.flush()
+        # Answers are matched by origin, since an output may be delivered twice.
+        origins = [(topic, sent.partition, sent.offset) for sent in (s.get() for s in sends)]
+        waiting, answers = set(origins), {}
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while waiting:
+            self.worker.check()
+            if time.monotonic() > deadline:
+                raise SetupError(f"The worker gave no answer for {_PATIENCE_SECONDS} seconds.")
+            for answer in self._poll():
+                origin = tuple(answer["origin"][key] for key in ("topic", "partition", "offset"))
+                answers[origin] = answer
+                waiting.discard(origin)
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+        return [answers[origin] for origin in origins]
+
+    def _poll(self) -> Iterator[Json]:
+        for batch in self.consumer.poll(timeout_ms=200).values():
+            for output in batch:
+                if output.topic == f"{self.prefix}.dead-letter":
+                    reason = dict(output.headers)["error"].decode()
+                    raise SetupError(f"The worker refused a message: {reason}")
+                yield json.loads(output.value)
+
+
+@contextmanager
+def running_worker(
+    brokers: str, redis_url: str, name: str, executable: Path = _NBSTREAM
+) -> Iterator[Stream]:
+    """Run `nbstream worker` with `name` as its model and topic prefix."""
+    command = [str(executable), "worker", "--brokers", brokers, "--store", redis_url]
+    command += ["--model", name, "--topic-prefix", name]
+    with tempfile.TemporaryDirectory(prefix="nbstream-worker-") as scratch:
+        worker = Child("worker", command, Path(scratch), _without_settings(os.environ))
+        try:
+            worker.wait_for("partitions assigned")
+            with (
+                closing(KafkaProducer(bootstrap_servers=brokers, linger_ms=5)) as producer,
+                closing(_output_consumer(brokers, name)) as consumer,
+            ):
+                yield Stream(name, worker, producer, consumer)
+        finally:
+            worker.stop(timeout=10)
+
+
+def _without_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """Drop the variables that describe the user's own deployment."""
+    return {key: value for key, value in environment.items() if not key.startswith("NBSTREAM_")}
+
+
+def _output_consumer(brokers: str, prefix: str) -> KafkaConsumer:
+    consumer = KafkaConsumer(bootstrap_servers=brokers, auto_offset_reset="earliest")
+    consumer.assign(
+        [
+            TopicPartition(topic, partition)
+            for topic in (f"{prefix}.predictions", f"{prefix}.receipts", f"{prefix}.dead-letter")
+            for partition in consumer.partitions_for_topic(topic)
+        ]
+    )
+    return consumer
