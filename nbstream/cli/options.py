@@ -18,7 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
 
 
-def option(flag: str, *names: str, help: str, **attributes: Any) -> Decorator[F]:
+def option(flag: str, *names: str, help: str, **attributes: Any) -> Decorator[Any]:
     """An option that is also NBSTREAM_<OPTION> in the environment."""
     variable = "NBSTREAM_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
     attributes.setdefault("show_default", not attributes.get("is_flag"))

@@ -42,14 +42,16 @@ def predict(
             return
 
     bad = 0
-    with Inputs(names or ["-"], replace(reading, need="content")) as inputs:
-        with progress("Scoring", hidden=sys.stdout.isatty()) as update:
-            for batch in files.batches(inputs.read(update)):
-                _write(model.predict([row for row in batch if isinstance(row, Record)]), as_json)
-                for row in batch:
-                    if isinstance(row, BadRow):
-                        bad += 1
-                        say(str(row))
+    with (
+        Inputs(names or ["-"], replace(reading, need="content")) as inputs,
+        progress("Scoring", hidden=sys.stdout.isatty()) as update,
+    ):
+        for batch in files.batches(inputs.read(update)):
+            _write(model.predict([row for row in batch if isinstance(row, Record)]), as_json)
+            for row in batch:
+                if isinstance(row, BadRow):
+                    bad += 1
+                    say(str(row))
     if bad:
         raise BadFile(f"{plural(bad, 'bad row')} got no prediction; all others did")
 

@@ -52,24 +52,28 @@ class Counts:
 
     @property
     def total_occurrences(self) -> Ints:
-        return self._totals[0, self._order]
+        return self._in_order(self._totals[0])
 
     @property
     def total_presences(self) -> Ints:
-        return self.total_occurrences - self._totals[1, self._order]
+        return self.total_occurrences - self._in_order(self._totals[1])
 
     def look_up(self, words: Iterable[str], size: int = -1) -> Ints:
         return np.fromiter(map(self.rows.get, words, repeat(UNKNOWN)), np.int64, size)
 
     def occurrences(self, rows: Ints) -> Ints:
         """How often each word occurs in each class."""
-        return self._cells[0].take(rows, axis=1)[self._order]
+        return self._in_order(self._cells[0].take(rows, axis=1))
 
     def presences(self, rows: Ints) -> Ints:
         """How many of each class's messages have each word."""
         if not self._totals[1].any():
             return self.occurrences(rows)
-        return self.occurrences(rows) - self._cells[1].take(rows, axis=1)[self._order]
+        return self.occurrences(rows) - self._in_order(self._cells[1].take(rows, axis=1))
+
+    def _in_order(self, by_slot: Ints) -> Ints:
+        by_label: Ints = by_slot[self._order]
+        return by_label
 
     def derived(self, key: object, compute: Callable[[], T]) -> T:
         """Remember a figure until the counts change."""

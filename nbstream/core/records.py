@@ -241,10 +241,14 @@ def _fields(fields: Any) -> Fields:
                 checked[field] = category
         elif not isinstance(value, Real):
             raise BadRecord("a field must be a number, a string or a boolean")
-        elif abs(value) < math.inf:  # NaN and the infinities count as missing.
-            # Clipped so that squares and their sums stay finite.
-            checked[field] = float(max(-1e100, min(value, 1e100)))  # type: ignore[type-var]
+        elif (number := _clipped(value)) is not None:
+            checked[field] = number
     return checked
+
+
+def _clipped(value: Any) -> float | None:
+    """A number whose squares and their sums stay finite. NaN and the infinities are missing."""
+    return float(max(-1e100, min(value, 1e100))) if abs(value) < math.inf else None
 
 
 def _meta(meta: Any) -> Any:

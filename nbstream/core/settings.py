@@ -41,8 +41,11 @@ class Settings:
     @classmethod
     def decode(cls, stored: str) -> Self:
         try:
-            values = orjson.loads(stored)
-            return cls(**{k: tuple(v) if type(v) is list else v for k, v in values.items()})
+            values: dict[str, Any] = {
+                key: tuple(value) if type(value) is list else value
+                for key, value in orjson.loads(stored).items()
+            }
+            return cls(**values)
         except (ValueError, TypeError, AttributeError):
             raise BadModel(
                 "the model's settings are damaged or come from a newer release; upgrade nbstream"

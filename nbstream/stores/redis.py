@@ -61,6 +61,7 @@ class RedisStore(Store):
         return [f"nbstream:{{{self.name}}}:{name}" for name in names]
 
     def refresh(self) -> None:
+        self._link.drop_if_stale()
         while True:
             try:
                 if self._position is None:
@@ -111,8 +112,11 @@ class RedisStore(Store):
             return
         stated = header.get(b"format", b"")
         check_format(int(stated) if stated.isdigit() else None, where)
-        settings = Settings.decode(header[b"settings"].decode())
-        position = _Position(header[b"identity"], int(header[b"version"]), header[b"token"])
+        try:
+            settings = Settings.decode(header[b"settings"].decode())
+            position = _Position(header[b"identity"], int(header[b"version"]), header[b"token"])
+        except (KeyError, ValueError):
+            raise BadModel(f"{where} has a damaged header") from None
 
         counts = Counts()
         changes: list[_Change] = []
@@ -160,7 +164,8 @@ class RedisStore(Store):
     def commit(self, commit: Commit) -> None:
         if self._position is None:
             self.refresh()
-        assert self._position is not None
+        if self._position is None:
+            raise ModelMissing(f"there is no model {self.name!r} in Redis at {self.address}")
         plan = {
             "marks": list(commit.marks),
             "marks_expected": [expected for expected, _ in commit.marks.values()],
@@ -189,7 +194,9 @@ class RedisStore(Store):
                 f"the counts of the model {self.name!r} do not match its ledger; "
                 "run `nbstream verify`"
             )
-        if reply == b"ok" and not commit.counts:
+        # A label that changed no count may have just been counted by another writer, and the
+        # replica has to show it. Only a commit of marks alone can do without a refresh.
+        if reply == b"ok" and not commit.counts and not commit.ledger:
             marks = self.marks | {name: wanted for name, (_, wanted) in commit.marks.items()}
             self.marks = {name: value for name, value in marks.items() if value}
             return
