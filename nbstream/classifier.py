@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Self
 
-from nbstream.core import records
+from nbstream.core import limits, records
 from nbstream.core.records import FORGET, Record
 from nbstream.core.results import Prediction, Receipt
 from nbstream.core.scoring import Scoring
 from nbstream.core.settings import Window
-from nbstream.errors import BadRecord
+from nbstream.errors import BadRecord, BadSettings
 from nbstream.model.model import Model
 from nbstream.model.summary import summary
 from nbstream.model.teaching import Lesson, Teacher, stamp_now
@@ -62,7 +62,7 @@ class Classifier:
         model: str = "default",
         rule: str | None = None,
         alpha: float = 1.0,
-        labels: Collection[str] = (),
+        labels: Collection[Name] = (),
         window_size: int | None = None,
         window_age: float | timedelta | None = None,
         **settings: Any,
@@ -70,7 +70,7 @@ class Classifier:
         age = window_age.total_seconds() if isinstance(window_age, timedelta) else window_age
         scoring = Scoring(rule, alpha)
         self._model = Model(open_store(store, model), settings, scoring, Window(window_size, age))
-        self._teacher = Teacher(self._model, labels)
+        self._teacher = Teacher(self._model, _labels(labels))
         self._lock = threading.Lock()
 
     def learn(
@@ -97,16 +97,12 @@ class Classifier:
         All are checked first: if one is bad, none is learned.
         """
         checked = [_lesson(record) for record in records]
-        store = self._model.store
-        with self._lock, store.writing():
-            self._model.refresh()
-            self._model.create()
-            receipts: list[Receipt] = []
+        receipts: list[Receipt] = []
+        with self._lock, self._teacher.writing():
             for start in range(0, len(checked), _BATCH):
                 lessons = [Lesson(r, stamp_now()) for r in checked[start : start + _BATCH]]
                 for part in self._teacher.teach(lessons):
                     receipts += part
-            self._teacher.upkeep.run()
         return receipts
 
     def predict(
@@ -155,13 +151,20 @@ class Classifier:
 
     def close(self) -> None:
         """Close the connection, if there is one."""
-        self._model.store.close()
+        with self._lock:
+            self._model.store.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _labels(given: Collection[Name]) -> list[str]:
+    if isinstance(given, str):
+        raise BadSettings("labels must be a list of labels, not one string")
+    return [name for label in given if (name := records.name(label, "label", limits.LABEL_BYTES))]
 
 
 def _lesson(given: Mapping[str, Any] | tuple[str, Name]) -> Record:

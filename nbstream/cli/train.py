@@ -52,16 +52,13 @@ def train(
     with Inputs(names, replace(reading, label=label, source=source, need="label")) as inputs:
         skipped = files.check(inputs, skip=skip_bad_rows, verb="learned")
         try:
-            with store.writing():
-                model.refresh()
-                model.create()
+            with teacher.writing():
                 for batch in files.batches(files.good_records(inputs, "Learning")):
                     for receipts in teacher.teach([Lesson(r, stamp_now()) for r in batch]):
                         outcomes.update(receipt.outcome for receipt in receipts)
                         reasons.update(receipt.reason for receipt in receipts if receipt.reason)
                         if as_json:
                             write_json(receipt.to_json() for receipt in receipts)
-                teacher.upkeep.run()
         except (NbstreamError, KeyboardInterrupt):
             if isinstance(store, FileStore):
                 say("Stopped. Nothing was learned: the model file is as it was.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nbstream.core import limits
 from nbstream.core.records import Fields, Record
-from nbstream.core.settings import Settings
+from nbstream.core.settings import TOKENIZERS, Settings
 from nbstream.errors import BadModel
 
 _WORDS = re.compile(r"\w\w+")
@@ -29,7 +29,7 @@ class Featurizer:
     """Applies a model's feature settings."""
 
     def __init__(self, settings: Settings) -> None:
-        if settings.tokenizer != "words":
+        if settings.tokenizer not in TOKENIZERS:
             raise BadModel("the model's tokenizer comes from a newer release; upgrade nbstream")
         self._lowercase = settings.lowercase
 

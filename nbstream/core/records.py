@@ -111,6 +111,8 @@ def decode(value: bytes, paths: Paths | None = None) -> Record:
     try:
         data = orjson.loads(value)
     except orjson.JSONDecodeError as error:
+        if "UTF-8" in error.msg and "BOM" not in error.msg:
+            raise BadRecord("not JSON: the bytes are not UTF-8") from None
         raise BadRecord(f"not JSON: {error.msg} at character {error.pos}") from None
     if type(data) is not dict:
         raise BadRecord("not a JSON object")

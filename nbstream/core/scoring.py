@@ -11,7 +11,7 @@ from nbstream.core.records import Record
 from nbstream.core.results import Prediction
 from nbstream.core.rules import RULES, Rule
 from nbstream.core.settings import Settings
-from nbstream.errors import BadSettings
+from nbstream.errors import BadModel, BadSettings
 
 _CELLS_AT_ONCE = 2**20
 
@@ -33,7 +33,9 @@ class Scoring:
 
 class Scorer:
     def __init__(self, settings: Settings, scoring: Scoring) -> None:
-        self.rule: Rule = RULES[scoring.rule or settings.rule](scoring.alpha)
+        if (name := scoring.rule or settings.rule) not in RULES:
+            raise BadModel("the model's rule comes from a newer release; upgrade nbstream")
+        self.rule: Rule = RULES[name](scoring.alpha)
 
     def log_scores(
         self, counts: Counts, records: Sequence[Record], tokens: Sequence[list[str]]

@@ -9,6 +9,7 @@ import orjson
 from nbstream.errors import BadModel, BadSettings
 
 FORMAT = 1
+TOKENIZERS = ("words",)
 
 
 def check_format(version: object, where: str) -> None:
@@ -62,6 +63,11 @@ def new_settings(asked: Mapping[str, Any]) -> Settings:
         raise BadSettings(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
     if unknown := asked.keys() - Settings.__dataclass_fields__.keys():
         raise BadSettings(f"unknown setting {min(unknown)!r}")
+    for key, value in asked.items():
+        if not isinstance(value, kind := type(getattr(PRESETS[preset], key))):
+            raise BadSettings(f"{key} must be a {kind.__name__}")
+    if asked.get("tokenizer", TOKENIZERS[0]) not in TOKENIZERS:
+        raise BadSettings(f"unknown tokenizer; choose from {', '.join(TOKENIZERS)}")
     return replace(PRESETS[preset], **asked)
 
 

@@ -26,10 +26,10 @@ class Model:
         self._asked = asked or {}
         self._scoring = scoring or Scoring()
         self._window = window or Window()
+        self._window_agreed = False
         store.refresh()
         self._adopt(store.settings or new_settings(self._asked))
-        if store.settings is not None:
-            self._check_window()
+        self._check_window()
 
     def _adopt(self, settings: Settings) -> None:
         check_agreement(settings, self._asked)
@@ -38,24 +38,29 @@ class Model:
         self.settings = settings
 
     def _check_window(self) -> None:
+        """Once, when the model is first seen: its window may be changed while we run."""
+        if self.store.settings is None:
+            return
         if self._window and self._window != self.store.window:
             raise BadSettings(
                 f"the model keeps {self.store.window}, not {self._window}; leave the option out, "
                 "or change the model with `nbstream window`"
             )
+        self._window_agreed = True
 
     def refresh(self) -> None:
         """Catch up with the store, which somebody may have created or restored meanwhile."""
         self.store.refresh()
         if self.store.settings is not None and self.store.settings is not self.settings:
             self._adopt(self.store.settings)
+        if not self._window_agreed:
+            self._check_window()
 
     def create(self) -> None:
         """Create the model, unless it exists."""
         if self.store.settings is None:
             self.store.create(self.settings, self._window)
             self.refresh()
-            self._check_window()
 
     def require(self) -> None:
         if self.store.settings is None:

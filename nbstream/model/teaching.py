@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from nbstream.core import ledger, limits
@@ -12,9 +13,10 @@ from nbstream.core.features import Features, features
 from nbstream.core.ledger import MESSAGE, SOURCE, Answer, Claim, Stamp
 from nbstream.core.records import FORGET, Record
 from nbstream.core.results import Prediction, Receipt
+from nbstream.errors import StoreUnavailable
 from nbstream.model.model import Model
 from nbstream.model.upkeep import RECORDS_PER_COMMIT, WORDS_PER_COMMIT, Upkeep, now_ms
-from nbstream.stores.base import LedgerChanged
+from nbstream.stores.base import LedgerChanged, MarksChanged
 
 
 @dataclass(slots=True)
@@ -62,6 +64,20 @@ class Teacher:
         self._patience = patience
         self._stride = RECORDS_PER_COMMIT
         self.upkeep = Upkeep(model.store)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Surrounds lessons that carry no marks: creates the model first, and tidies it after."""
+        with self._store.writing():
+            self._model.refresh()
+            self._model.create()
+            try:
+                yield
+                self.upkeep.run()
+            except MarksChanged:
+                raise StoreUnavailable(
+                    f"the model at {self._store.address} was replaced during the change"
+                ) from None
 
     def teach(
         self, lessons: Sequence[Lesson], marks: Callable[[int], Marks] = lambda done: {}

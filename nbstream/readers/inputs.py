@@ -5,12 +5,12 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self
 
-from nbstream.core import records
+from nbstream.core import limits, records
 from nbstream.core.records import Paths, Record
 from nbstream.errors import BadFile, BadRecord
 
@@ -37,42 +37,54 @@ class BadRow(NamedTuple):
 
 
 class Inputs:
-    """A context manager. `-` is standard input, which is kept in a temporary file meanwhile."""
+    """A context manager. `-` is standard input. Pipes are kept in temporary files meanwhile."""
 
     def __init__(self, names: Sequence[str], options: ReadOptions | None = None) -> None:
         self._options = options or ReadOptions()
-        self._stack = ExitStack()
-        self._files = [(name, self._locate(name)) for name in names]
+        self._files: list[tuple[str, Path]] = []
+        with ExitStack() as self._stack:
+            for name in names:
+                with _reading(name):
+                    self._files.append((name, self._locate(name)))
+            self._stack = self._stack.pop_all()
 
     def _locate(self, name: str) -> Path:
-        if name != "-":
+        if name == "-":
+            return self._keep(sys.stdin.buffer)
+        if Path(name).is_file():
             return Path(name)
-        path = Path(self._stack.enter_context(tempfile.TemporaryDirectory())) / "stdin"
+        with open(name, "rb") as pipe:
+            return self._keep(pipe)
+
+    def _keep(self, pipe: BinaryIO) -> Path:
+        path = Path(self._stack.enter_context(tempfile.TemporaryDirectory())) / "input"
         with path.open("wb") as copy:
-            shutil.copyfileobj(sys.stdin.buffer, copy)
+            shutil.copyfileobj(pipe, copy)
         return path
 
     def read(self, progress: Callable[[float], None] = lambda _: None) -> Iterator[Record | BadRow]:
         """Every row, in order. `progress` is told the share that is done. Raises `BadFile`."""
         for number, (name, path) in enumerate(self._files):
-            try:
+            with _reading(name):
                 for row, done in self._rows(name, path):
                     progress((number + done) / len(self._files))
                     yield row
-            except OSError as error:
-                raise BadFile(f"cannot read {name}: {error.strerror}") from None
 
     def _rows(self, name: str, path: Path) -> Iterator[tuple[Record | BadRow, float]]:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-            file.seek(0)
-            for number, line in enumerate(file, 1):
-                if line.strip():
-                    try:
-                        yield self._record(line, f"{digest}-{number}"), file.tell() / size
-                    except BadRecord as error:
-                        yield BadRow(f"{name}, line {number}", str(error)), file.tell() / size
+        # A digest of the rows, so that a BOM, other line ends or blank lines change no id.
+        digest, size, done = hashlib.sha256(), 0, 0
+        for _, line in _lines(path):
+            digest.update(line + b"\n")
+            size += len(line)
+        prefix = digest.hexdigest()[:16]
+        for count, (number, line) in enumerate(_lines(path), 1):
+            row: Record | BadRow
+            try:
+                row = self._record(line, f"{prefix}-{count}")
+            except BadRecord as error:
+                row = BadRow(f"{name}, line {number}", str(error))
+            done += len(line)
+            yield row, done / max(size, done)
 
     def _record(self, line: bytes, default_id: str) -> Record:
         options = self._options
@@ -93,6 +105,27 @@ class Inputs:
 
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadFile(f"cannot read {name}: {error.strerror}") from None
+
+
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank, with their numbers. One too long for a record is cut."""
+    # Bytes that are not UTF-8 pass through, so that they cost one row and not the file.
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        pieces = iter(lambda: file.readline(limits.RECORD_BYTES + 1), "")
+        for number, line in enumerate(pieces, 1):
+            rest = line
+            while rest and not rest.endswith("\n"):
+                rest = next(pieces, "")
+            if not line.isspace():
+                yield number, line.removesuffix("\n").encode(errors="surrogateescape")
 
 
 def read_records(path: str, options: ReadOptions | None = None) -> Iterator[Record]:

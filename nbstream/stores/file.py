@@ -14,8 +14,9 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import orjson
 
@@ -47,7 +48,7 @@ class FileStore(MemoryStore):
     def __init__(self, path: Path, name: str = "default") -> None:
         super().__init__(name, str(path))
         self._path = path.expanduser().resolve()
-        self._signature: tuple[int, ...] | None = None
+        self._signature: tuple[int, bytes] | None = None
         self._unread: zipfile.ZipFile | None = None
         self._writing = False
         self._changed = False
@@ -65,8 +66,9 @@ class FileStore(MemoryStore):
             return
         try:
             with self._path.open("rb") as file:
-                signature = _signature(os.fstat(file.fileno()))
+                signature = _signature(file)
                 if signature != self._signature:
+                    file.seek(0)
                     self._load(file.read())
                     self._signature = signature
         except FileNotFoundError:
@@ -138,7 +140,7 @@ class FileStore(MemoryStore):
         ledger = b"".join(_join(key.encode(), stored) for key, stored in self._ledger.items())
         draft = self._path.with_name(f"{self._path.name}.tmp")
         try:
-            with draft.open("wb") as file:
+            with draft.open("w+b") as file:
                 if self._path.exists():
                     shutil.copymode(self._path, draft)
                 with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -147,10 +149,12 @@ class FileStore(MemoryStore):
                     archive.writestr("ledger.bin", ledger)
                 file.flush()
                 os.fsync(file.fileno())
+                signature = _signature(file)
             draft.replace(self._path)
         finally:
             draft.unlink(missing_ok=True)
-        self._signature = _signature(self._path.stat())
+        self._signature = signature
+        _sync_folder(self._path.parent)
 
     @contextmanager
     def _refusing_damage(self) -> Iterator[None]:
@@ -167,8 +171,21 @@ class FileStore(MemoryStore):
             raise StoreUnavailable(f"cannot write {self.address}: {error.strerror}") from None
 
 
-def _signature(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_mtime_ns, status.st_size
+def _signature(file: BinaryIO) -> tuple[int, bytes]:
+    """The archive's end lists each part's checksum. Inodes are reused, and file times coarse."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - 512))
+    return size, file.read()
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut, on systems that can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _join(key: bytes, stored: bytes) -> bytes:
