@@ -118,6 +118,8 @@ def show_learning(stream: Stream, lessons: list[Example], held_out: list[Example
             bar = "#" * round(accuracy * BAR_WIDTH)
             table.add_row(f"{learned:,}", f"{correct}/{len(held_out)}", f"{accuracy:.1%}", bar)
             live.refresh()
+    if not console.is_terminal:
+        console.line()  # Outside a terminal, a live table ends with no line break.
     if learned < sent:
         console.print(f"The worker rejected {sent - learned:,} labels.")
     [(label, count)] = Counter(example.label for example in held_out).most_common(1)

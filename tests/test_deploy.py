@@ -31,7 +31,7 @@ def test_every_route_runs_the_same_servers():
 
 
 def test_the_worker_is_pointed_at_the_servers_by_real_options():
-    from nbstream_worker.commands import worker
+    from nbstream_worker.commands.worker import worker
 
     settings = WORKER["environment"]
     assert set(settings) <= {option.envvar for option in worker.params}

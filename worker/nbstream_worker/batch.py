@@ -1,0 +1,176 @@
+"""One batch's way from records in to records out. Nothing here talks to Kafka."""
+
+import heapq
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple
+
+from nbstream.core.commit import Commit, Marks
+from nbstream.core.records import Paths, Record
+from nbstream.core.results import Receipt
+from nbstream.errors import BadRecord
+from nbstream.model.model import Model
+from nbstream.model.teaching import Lesson, Teacher
+from nbstream.model.upkeep import now_ms
+from nbstream_worker import wire
+from nbstream_worker.clients.base import Fetched, Outgoing
+from nbstream_worker.cursors import Cursor
+from nbstream_worker.topics import Topics
+
+_SCORE_ONLY = "labels and actions count only on the feedback topic (--score-only-messages)"
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    """What every batch goes through."""
+
+    model: Model
+    teacher: Teacher
+    topics: Topics
+    paths: Paths | None = None
+    score_only_messages: bool = False
+
+
+@dataclass(slots=True)
+class Run:
+    """One partition's share of a batch. A place is an index into the fetched columns."""
+
+    cursor: Cursor
+    fetched: Fetched
+    questions: list[tuple[int, Record]] = field(default_factory=list)
+    waiting: deque["_Waiting"] = field(default_factory=deque)
+    """The lessons that are not committed yet."""
+    receipts: list[tuple[int, Receipt]] = field(default_factory=list)
+    errors: list[tuple[int, str]] = field(default_factory=list)
+    cut: int | None = None
+    """Where the run was given up, if it was."""
+
+    def stop(self, lessons_done: int = 0) -> int:
+        """The place of the first record that has to wait, or would with some more lessons done."""
+        if self.cut is not None:
+            return self.cut
+        if lessons_done < len(self.waiting):
+            return self.waiting[lessons_done].place
+        return len(self.fetched.offsets)
+
+    def end(self, lessons_done: int = 0) -> int:
+        """The same as an offset."""
+        stop, offsets = self.stop(lessons_done), self.fetched.offsets
+        return offsets[stop] if stop < len(offsets) else self.fetched.end
+
+
+class _Waiting(NamedTuple):
+    run: int
+    place: int
+    lesson: Lesson
+
+
+class Batch:
+    def __init__(self, pipeline: Pipeline, fetched: Iterable[tuple[Cursor, Fetched]]) -> None:
+        self._pipeline = pipeline
+        self.runs = [Run(*each) for each in fetched]
+        self.outputs: list[Outgoing] = []
+        self.tally: Counter[str] = Counter()
+        """How many outputs there are of each kind: predictions, dead letters and each outcome."""
+
+    def decode(self) -> None:
+        """Sort the records into questions, lessons and dead letters, skipping what is done."""
+        paths = self._pipeline.paths or None
+        for number, run in enumerate(self.runs):
+            fetched, published = run.fetched, run.cursor.published
+            for place, offset in enumerate(fetched.offsets):
+                try:
+                    record = wire.read(fetched, place, paths)
+                except BadRecord as error:
+                    if offset >= published:
+                        run.errors.append((place, str(error)))
+                    continue
+                if record is None:
+                    continue
+                if record.teaches:
+                    self._sort_lesson(number, place, record)
+                elif offset >= published:
+                    run.questions.append((place, record))
+
+    def _sort_lesson(self, number: int, place: int, record: Record) -> None:
+        pipeline, run = self._pipeline, self.runs[number]
+        fetched, cursor, offset = run.fetched, run.cursor, run.fetched.offsets[place]
+        lesson = Lesson(record, (max(0, fetched.timestamps[place]), *fetched.partition, offset))
+        if pipeline.score_only_messages and fetched.partition.topic != pipeline.topics.feedback:
+            lesson.refusal = _SCORE_ONLY
+            # Claiming a label must not get a message past the filter.
+            if record.has_content and offset >= cursor.published:
+                run.questions.append((place, record))
+        reason = pipeline.teacher.refusal(lesson, now_ms())
+        if reason is None and offset >= cursor.applied:
+            run.waiting.append(_Waiting(number, place, lesson))
+        elif offset >= cursor.published:
+            outcome = "replayed" if reason is None else "rejected"
+            run.receipts.append((place, pipeline.teacher.receipt(record, outcome, reason)))
+
+    def learn(self, *, only_actions: bool = False) -> None:
+        """Commit the lessons with the applied offsets. What an error cuts off keeps waiting."""
+        queues = [
+            takewhile(lambda each: not (only_actions and each.lesson.record.label), run.waiting)
+            for run in self.runs
+        ]
+        # The counts would be the same in any order, but receipts read better in the order sent.
+        order = list(heapq.merge(*queues, key=lambda each: each.lesson.stamp))
+        committed = 0
+
+        def marks(done: int) -> Marks:
+            taken = Counter(each.run for each in order[committed:done])
+            changes: Marks = {}
+            for number, run in enumerate(self.runs):
+                changes |= run.cursor.advance(run.end(taken[number]))
+            return changes
+
+        if not order and (changes := marks(0)):
+            self._pipeline.model.store.commit(Commit(marks=changes))
+            self._advance()
+        for receipts in self._pipeline.teacher.teach([each.lesson for each in order], marks):
+            for receipt in receipts:
+                run = self.runs[order[committed].run]
+                place = run.waiting.popleft().place
+                if run.fetched.offsets[place] >= run.cursor.published:
+                    run.receipts.append((place, receipt))
+                committed += 1
+            self._advance()
+
+    def give_up(self) -> None:
+        """The model is not where the cursors say. Only what was committed is still answered."""
+        for run in self.runs:
+            run.cut = min(run.stop(), bisect_left(run.fetched.offsets, run.cursor.applied))
+
+    def _advance(self) -> None:
+        for run in self.runs:
+            run.cursor.advanced(run.end())
+
+    def score(self) -> None:
+        """Make the outputs of all the records that need not wait."""
+        topics, outputs = self._pipeline.topics, self.outputs
+        asked = [
+            (run.fetched, place, record)
+            for run in self.runs
+            for stop in [run.stop()]
+            for place, record in run.questions
+            if place < stop
+        ]
+        predictions = self._pipeline.model.predict([record for _, _, record in asked])
+        for (fetched, place, _), prediction in zip(asked, predictions, strict=True):
+            outputs.append(wire.answer(topics.predictions, prediction, fetched, place))
+        self.tally["predictions"] += len(asked)
+
+        for run in self.runs:
+            stop = run.stop()
+            for place, receipt in sorted(run.receipts, key=lambda each: each[0]):
+                if place < stop:
+                    outputs.append(wire.answer(topics.receipts, receipt, run.fetched, place))
+                    self.tally[receipt.outcome] += 1
+            for place, error in run.errors:
+                if place < stop:
+                    outputs.append(wire.dead_letter(topics.dead_letter, error, run.fetched, place))
+                    self.tally["dead_letters"] += 1

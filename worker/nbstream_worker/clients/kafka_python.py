@@ -1,0 +1,300 @@
+"""The client interface on kafka-python."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import kafka
+from kafka import errors
+from kafka.consumer.subscription_state import ConsumerRebalanceListener
+
+from nbstream.core import limits
+from nbstream_worker.clients.base import (
+    BrokerError,
+    BrokerUnavailable,
+    Client,
+    Connection,
+    Fetched,
+    Member,
+    Outgoing,
+    OutOfRange,
+    Partition,
+    Producer,
+    Reader,
+    Topic,
+)
+
+_WAIT_MS = 15_000
+_REBALANCE = (
+    errors.CommitFailedError,
+    errors.IllegalGenerationError,
+    errors.RebalanceInProgressError,
+    errors.UnknownMemberIdError,
+)
+_NO_COORDINATOR = (
+    errors.CoordinatorLoadInProgressError,
+    errors.CoordinatorNotAvailableError,
+    errors.NotCoordinatorError,
+)
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+
+
+def _settings(connection: Connection) -> dict[str, Any]:
+    return {
+        "bootstrap_servers": [broker.strip() for broker in connection.brokers.split(",")],
+        "client_id": "nbstream",
+        "bootstrap_timeout_ms": 5000,
+        "request_timeout_ms": _WAIT_MS,
+        "reconnect_backoff_max_ms": 1000,
+        # Added partitions are noticed this soon.
+        "metadata_max_age_ms": 5000,
+    }
+
+
+@contextmanager
+def _translated(connection: Connection) -> Iterator[None]:
+    try:
+        yield
+    except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
+        raise OutOfRange from None
+    except (errors.KafkaTimeoutError, errors.RetriableError, OSError) as error:
+        raise BrokerUnavailable(f"cannot reach Kafka at {connection.brokers}: {error}") from None
+    except errors.KafkaError as error:
+        raise BrokerError(f"Kafka at {connection.brokers} refused: {error}") from None
+
+
+class KafkaPythonClient(Client):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        with _translated(connection):
+            self._admin = kafka.KafkaAdminClient(**_settings(connection))
+            self._cluster = self._admin.describe_cluster()["cluster_id"]
+
+    def describe(self, names: Iterable[str]) -> dict[str, Topic]:
+        found = {}
+        with _translated(self.connection):
+            for topic in self._admin.describe_topics(list(names)):
+                name, error = topic["name"], errors.for_code(topic["error_code"])
+                if error is errors.NoError:
+                    numbers = sorted(each["partition_index"] for each in topic["partitions"])
+                    identity = f"{self._cluster}/{topic.get('topic_id')}"
+                    found[name] = Topic(identity, [Partition(name, n) for n in numbers])
+                elif error is not errors.UnknownTopicOrPartitionError:
+                    raise error(f"the topic {name}")
+        return found
+
+    def create(self, names: Collection[str], partitions: int) -> None:
+        wanted = {name: {"num_partitions": partitions} for name in names}
+        with _translated(self.connection):
+            for topic in self._admin.create_topics(wanted, raise_errors=False)["topics"]:
+                error = errors.for_code(topic["error_code"])
+                if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+                    raise error(topic.get("error_message") or topic["name"])
+            self._admin.wait_for_topics(list(names), _WAIT_MS)
+
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+        deadline = time.monotonic() + 2 * _WAIT_MS / 1000
+        with _translated(self.connection):
+            while True:
+                try:
+                    found = self._admin.list_group_offsets({group: _theirs(partitions)})[group]
+                    break
+                except _NO_COORDINATOR:  # Usual for a moment in a new cluster, or after a restart.
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.1)
+        return {Partition(*key): value.offset for key, value in found.items() if value.offset >= 0}
+
+    def producer(self) -> Producer:
+        return _Producer(self.connection)
+
+    def reader(self) -> Reader:
+        return _Reader(self.connection)
+
+    def member(
+        self, group: str, topics: Collection[str], batch_size: int, session_timeout: float
+    ) -> Member:
+        return _Member(self.connection, group, topics, batch_size, session_timeout)
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._admin.close()
+
+
+class _Producer(Producer):
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        with _translated(connection):
+            self._producer = kafka.KafkaProducer(
+                **_settings(connection),
+                acks="all",
+                allow_auto_create_topics=False,
+                metrics_enabled=False,
+                # A flush ends every batch, so this only keeps the sender from taking crumbs.
+                linger_ms=100,
+                batch_size=2**18,
+                # The topic's own limit decides.
+                max_request_size=limits.RECORD_BYTES + 2**20,
+                max_block_ms=_WAIT_MS,
+                delivery_timeout_ms=_WAIT_MS + 5000,
+            )
+
+    def deliver(self, records: Sequence[Outgoing]) -> list[Outgoing]:
+        send, futures, too_large = self._producer.send, [], []
+        with _translated(self._connection):
+            for record in records:
+                topic, key, value, headers = record
+                try:
+                    futures.append((record, send(topic, value, key, headers)))
+                except _TOO_LARGE:
+                    too_large.append(record)
+                except ValueError:  # The topic left the producer's metadata.
+                    raise errors.UnknownTopicOrPartitionError(topic) from None
+            self._producer.flush(2 * _WAIT_MS / 1000)
+            # A flush only logs failures.
+            for record, future in futures:
+                if not future.succeeded():
+                    try:
+                        future.get(_WAIT_MS / 1000)
+                    except _TOO_LARGE:
+                        too_large.append(record)
+        return too_large
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._producer.close(timeout=1)
+
+
+class _Reader(Reader):
+    def __init__(self, connection: Connection, **settings: Any) -> None:
+        self._connection = connection
+        with _translated(connection):
+            self._consumer = kafka.KafkaConsumer(
+                **_settings(connection),
+                **settings,
+                allow_auto_create_topics=False,
+                auto_offset_reset="none",
+                enable_auto_commit=False,
+                isolation_level="read_committed",
+                metrics_enabled=False,
+            )
+
+    def assign(self, starts: Mapping[Partition, int]) -> None:
+        self._consumer.assign(_theirs(starts))
+        for partition, offset in starts.items():
+            self._consumer.seek(kafka.TopicPartition(*partition), offset)
+
+    def poll(self, timeout: float) -> list[Fetched]:
+        with _translated(self._connection):
+            polled = self._consumer.poll(timeout_ms=timeout * 1000)
+        fetched = []
+        for partition, records in polled.items():
+            columns = dict(zip(records[0]._fields, zip(*records, strict=True), strict=True))
+            wanted = (columns[name] for name in ("offset", "timestamp", "key", "value", "headers"))
+            fetched.append(Fetched(Partition(*partition), records[-1].offset + 1, *wanted))
+        return fetched
+
+    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
+        theirs = _theirs(partitions)
+        with _translated(self._connection):
+            starts = self._consumer.beginning_offsets(theirs, _WAIT_MS)
+            ends = self._consumer.end_offsets(theirs, _WAIT_MS)
+        return {Partition(*each): range(starts[each], ends[each]) for each in theirs}
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=2000)
+
+
+class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's IO thread, where only `seek` and `pause` are safe."""
+
+    def __init__(self, consumer: kafka.KafkaConsumer) -> None:
+        self._consumer = consumer
+        self.joining_since: float | None = time.monotonic()
+        self.assignment: list[Partition] | None = None
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self.joining_since = self.joining_since or time.monotonic()
+
+    on_partitions_lost = on_partitions_revoked
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        partitions = self._consumer.assignment()
+        for partition in partitions:
+            self._consumer.seek(partition, 0)  # With no position at all, a poll would raise.
+        self._consumer.pause(*partitions)
+        self.assignment = sorted(Partition(*partition) for partition in partitions)
+        self.joining_since = None
+
+
+class _Member(_Reader, Member):
+    def __init__(
+        self,
+        connection: Connection,
+        group: str,
+        topics: Collection[str],
+        batch_size: int,
+        session_timeout: float,
+    ) -> None:
+        super().__init__(
+            connection,
+            group_id=group,
+            max_poll_records=batch_size,
+            session_timeout_ms=round(session_timeout * 1000),
+            heartbeat_interval_ms=round(min(1.0, session_timeout / 4) * 1000),
+        )
+        self._patience = session_timeout + 4
+        self._listener = _Listener(self._consumer)
+        self._consumer.subscribe(list(topics), listener=self._listener)
+
+    @property
+    def joining(self) -> bool:
+        return self._listener.joining_since is not None
+
+    def poll(self, timeout: float) -> list[Fetched]:
+        # kafka-python throws away a join that ends between two polls, and may then never try
+        # again. Polls back to back make that rare, and a new consumer mends it.
+        since = self._listener.joining_since
+        if since is not None and time.monotonic() - since > self._patience:
+            raise BrokerUnavailable(f"the group has not settled for {self._patience:g} seconds")
+        fetched = super().poll(timeout if since is None else 1)
+        if since is None and self.joining:
+            fetched = super().poll(1)
+        return fetched
+
+    def take_assignment(self) -> list[Partition] | None:
+        assignment, self._listener.assignment = self._listener.assignment, None
+        return assignment
+
+    def pause(self, partition: Partition) -> None:
+        self._consumer.pause(kafka.TopicPartition(*partition))
+
+    def resume(self, partition: Partition, offset: int) -> None:
+        self._consumer.seek(kafka.TopicPartition(*partition), offset)
+        self._consumer.resume(kafka.TopicPartition(*partition))
+
+    def position(self, partition: Partition) -> int | None:
+        with _translated(self._connection):
+            found: int | None = self._consumer.position(kafka.TopicPartition(*partition), 100)
+        return found
+
+    def commit(self, offsets: Mapping[Partition, int], *, wait: bool = False) -> bool:
+        theirs = {
+            kafka.TopicPartition(*partition): kafka.OffsetAndMetadata(offset, "", -1)
+            for partition, offset in offsets.items()
+        }
+        with _translated(self._connection):
+            try:
+                if wait:
+                    self._consumer.commit(theirs, timeout_ms=5000)
+                else:
+                    self._consumer.commit_async(theirs)
+            except _REBALANCE:
+                return False
+        return True
+
+
+def _theirs(partitions: Iterable[Partition]) -> list[kafka.TopicPartition]:
+    return [kafka.TopicPartition(*partition) for partition in partitions]

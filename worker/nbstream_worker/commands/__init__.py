@@ -1,0 +1,1 @@
+"""The commands that talk to Kafka. Entry points add each to `nbstream`."""

@@ -1,0 +1,108 @@
+"""`nbstream worker`."""
+
+import signal
+import threading
+from typing import Any
+
+import click
+
+from nbstream.cli import options
+from nbstream.cli.options import option
+from nbstream.core.records import Paths
+from nbstream.core.scoring import Scoring
+from nbstream.core.settings import Window
+from nbstream.errors import BadSettings
+from nbstream.model.model import Model
+from nbstream.model.teaching import Teacher
+from nbstream.stores.base import Store
+from nbstream.stores.memory import MemoryStore
+from nbstream_worker import logs
+from nbstream_worker.batch import Pipeline
+from nbstream_worker.clients.base import Connection
+from nbstream_worker.commands import options as kafka_options
+from nbstream_worker.service import Service
+from nbstream_worker.topics import Topics
+
+# How long a batch waits for a source's labels to be swept out. The rest is done between batches.
+_PATIENCE = 5.0
+
+
+@click.command()
+@kafka_options.connection
+@options.store
+@kafka_options.topics
+@kafka_options.partitions
+@option("--group", help="The consumer group. The default is PREFIX.MODEL.")
+@options.settings
+@options.window
+@options.scoring
+@options.labels
+@options.paths
+@option(
+    "--score-only-messages",
+    is_flag=True,
+    help="Take labels and actions from the feedback topic alone.",
+)
+@option(
+    "--rebuild",
+    is_flag=True,
+    help="If the model is gone, learn again from the start of the topics.",
+)
+@option(
+    "--accept-lost-records",
+    is_flag=True,
+    help="Go on although a topic was recreated, or retention deleted records that were not read.",
+)
+@option(
+    "--batch-size", type=click.IntRange(1, 100_000), default=2000, help="The most records a batch."
+)
+@option(
+    "--session-timeout",
+    type=options.Duration(),
+    default="8s",
+    help="How long the group waits for a silent worker before it moves its partitions.",
+)
+@option("--log-level", type=click.Choice(logs.LEVELS, False), default="info", help="What to log.")
+@option(
+    "--log-format",
+    type=click.Choice(["auto", "json", "text"], False),
+    default="auto",
+    help="auto is text in a terminal, and JSON lines elsewhere.",
+)
+def worker(
+    connection: Connection,
+    store: Store,
+    topics: Topics,
+    group: str | None,
+    settings: dict[str, Any],
+    window: Window,
+    scoring: Scoring,
+    labels: tuple[str, ...],
+    paths: Paths,
+    score_only_messages: bool,
+    log_level: str,
+    log_format: str,
+    **service: Any,
+) -> None:
+    """Learn and score the records of the input topics, until SIGTERM or Ctrl-C.
+
+    Any number of workers can share one model.
+    """
+    if isinstance(store, MemoryStore):
+        raise BadSettings("a worker keeps its model in Redis: give --store redis://HOST:PORT")
+    if score_only_messages and len(topics.inputs) == 1:
+        raise BadSettings("--score-only-messages needs a feedback topic of its own")
+    logs.configure(log_level, log_format)
+    stopping = threading.Event()
+
+    def stop(number: int, frame: object) -> None:
+        stopping.set()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C again does not wait for the batch.
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+
+    model = Model(store, settings, scoring, window)
+    teacher = Teacher(model, labels, _PATIENCE)
+    pipeline = Pipeline(model, teacher, topics, paths, score_only_messages)
+    Service(pipeline, connection, group or f"{topics.prefix}.{store.name}", **service).run(stopping)

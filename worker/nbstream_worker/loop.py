@@ -1,0 +1,191 @@
+"""The worker's loop. `docs/architecture.md` says what a crash after each step does."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import structlog
+
+from nbstream.errors import ModelMissing, StoreFull, StoreUnavailable
+from nbstream.stores.base import MarksChanged
+from nbstream_worker import wire
+from nbstream_worker.batch import Batch, Pipeline
+from nbstream_worker.clients.base import (
+    BrokerError,
+    Client,
+    Fetched,
+    Member,
+    OutOfRange,
+    Producer,
+)
+from nbstream_worker.cursors import Cursors
+from nbstream_worker.outage import Outage
+
+log = structlog.get_logger()
+
+_IDLE_POLL = 0.5
+_UPKEEP_EVERY, _UPKEEP_SLICE = 1.0, 0.1
+_CHECK_EVERY = 5.0
+_REPORT_EVERY = 30.0
+_RETRY_WHEN_FULL = 2.0
+
+
+@dataclass
+class Loop:
+    """One membership of the group. After a Kafka outage there is a new loop, on new clients."""
+
+    pipeline: Pipeline
+    client: Client
+    member: Member
+    producer: Producer
+    group: str
+
+    def __post_init__(self) -> None:
+        self._cursors = Cursors(self.pipeline.model.store, self.client, self.member, self.group)
+        self._outage = Outage()
+        self._full = False
+        self._tally: Counter[str] = Counter()
+        now = time.monotonic()
+        self._upkeep_at, self._check_at = now, now + _CHECK_EVERY
+        self._report_at = now + _REPORT_EVERY
+
+    def run(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            fetched = self._poll()  # 1
+            if self.member.joining:
+                continue
+            batch = self._refresh(fetched)  # 2
+            if batch.runs:
+                batch.decode()  # 3
+                self._learn(batch)  # 4
+                batch.score()  # 5
+                self._publish(batch)  # 6
+                self._commit(batch)  # 7
+            self._tend()
+        if not self.member.joining and (offsets := self._cursors.published()):
+            self.member.commit(offsets, wait=True)
+        self._report()
+
+    def _poll(self) -> list[Fetched]:
+        now = time.monotonic()
+        try:
+            fetched = self.member.poll(0 if now >= self._upkeep_at else _IDLE_POLL)
+        except OutOfRange:
+            # Positioning afresh tells records that merely expired from labels that are lost.
+            for cursor in self._cursors.of.values():
+                self._cursors.hold(cursor, 0)
+            return []
+        if (partitions := self.member.take_assignment()) is not None:
+            self._cursors.reassign(partitions)
+            log.info("partitions assigned", partitions=list(map(str, partitions)))
+        return fetched
+
+    def _refresh(self, fetched: list[Fetched]) -> Batch:
+        """Catch up with the model, and compare its applied offsets with the cursors."""
+        if self._outage.due(time.monotonic()):
+            with self._store_may_fail():
+                self.pipeline.model.refresh()
+                if self._outage.succeeded():
+                    log.info("redis is back")
+        cursors, answers = self._cursors, self._outage.since is None
+        if astray := cursors.astray(store_answers=answers):
+            cursors.position(astray, store_answers=answers)
+        if time.monotonic() >= self._check_at:
+            self._check_at = time.monotonic() + _CHECK_EVERY
+            cursors.check_topics()
+            fetched = fetched + self._gaps(fetched)
+            if offsets := cursors.published():
+                self.member.commit(offsets)  # In case the last one failed.
+        usable = (each for each in fetched if each.partition not in astray)
+        return Batch(self.pipeline, ((cursors.of[each.partition], each) for each in usable))
+
+    def _gaps(self, fetched: list[Fetched]) -> list[Fetched]:
+        """Offsets that were passed over with no record: aborted transactions and their markers."""
+        busy = {each.partition for each in fetched}
+        return [
+            Fetched(partition, position)
+            for partition, cursor in self._cursors.of.items()
+            if partition not in busy
+            and cursor.held_until is None
+            and (position := self.member.position(partition) or 0) > cursor.next
+        ]
+
+    def _learn(self, batch: Batch) -> None:
+        if self._outage.since is not None:
+            return
+        has_labels = any(each.lesson.record.label for run in batch.runs for each in run.waiting)
+        try:
+            with self._store_may_fail():
+                try:
+                    batch.learn()
+                except StoreFull as error:
+                    if not self._full:
+                        log.error("learning is paused", cause=str(error))
+                    self._full = True
+                    batch.learn(only_actions=True)
+                else:
+                    if self._full and has_labels:
+                        log.info("learning goes on")
+                        self._full = False
+        except MarksChanged:
+            log.info("the applied offsets have moved: positioning again")
+            batch.give_up()
+
+    def _publish(self, batch: Batch) -> None:
+        outputs = batch.outputs
+        while outputs:
+            too_large, outputs = self.producer.deliver(outputs), []
+            for output in too_large:
+                dead = output[0] == self.pipeline.topics.dead_letter and output[3]
+                if not dead or (shorter := wire.shorten(output)) is None:
+                    raise BrokerError(
+                        f"a record of {len(output[2]):,} bytes is too large for the topic "
+                        f"{output[0]}; raise its max.message.bytes"
+                    )
+                outputs.append(shorter)
+        self._tally += batch.tally
+
+    def _commit(self, batch: Batch) -> None:
+        offsets = {}
+        for run in batch.runs:
+            cursor = run.cursor
+            cursor.next = run.end()
+            cursor.published = offsets[cursor.partition] = max(cursor.published, cursor.next)
+            if cursor.next < run.fetched.end:
+                self._cursors.hold(cursor, _RETRY_WHEN_FULL if self._full else 0)
+        self.member.commit(offsets)
+
+    def _tend(self) -> None:
+        """Between batches: a slice of the sweeping and trimming that is due, and a log line."""
+        now = time.monotonic()
+        if now >= self._upkeep_at:
+            self._upkeep_at = now + _UPKEEP_EVERY
+            if self._outage.since is None:
+                with self._store_may_fail(), suppress(MarksChanged):
+                    if not self.pipeline.teacher.upkeep.run(now + _UPKEEP_SLICE):
+                        self._upkeep_at = now
+        if now >= self._report_at:
+            self._report_at = now + _REPORT_EVERY
+            self._report()
+
+    def _report(self) -> None:
+        if self._tally:
+            log.info("published", **self._tally, model_version=self.pipeline.model.store.version)
+            self._tally = Counter()
+
+    @contextmanager
+    def _store_may_fail(self) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        except StoreUnavailable as error:
+            if self._outage.failed(started, time.monotonic()):
+                log.warning("redis is away: scoring goes on, labels wait", cause=str(error))
+        except ModelMissing as error:
+            raise ModelMissing(
+                f"{error}. Restore a backup, or pass --rebuild to learn again from the start of "
+                "the topics"
+            ) from None

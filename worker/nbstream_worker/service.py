@@ -1,0 +1,71 @@
+"""A worker from start to stop: the checks at start, then one loop after another."""
+
+import threading
+from dataclasses import dataclass
+
+import structlog
+
+from nbstream_worker import clients, cursors, topics
+from nbstream_worker.batch import Pipeline
+from nbstream_worker.clients.base import BrokerUnavailable, Connection
+from nbstream_worker.loop import Loop
+
+log = structlog.get_logger()
+
+_RECONNECT_PAUSE = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    pipeline: Pipeline
+    connection: Connection
+    group: str
+    partitions: int
+    batch_size: int
+    session_timeout: float
+    rebuild: bool = False
+    accept_lost_records: bool = False
+
+    def run(self, stopping: threading.Event) -> None:
+        """Work until told to stop. An outage is an error at start, and is waited out later."""
+        self._prepare()
+        while not stopping.is_set():
+            try:
+                self._work(stopping)
+            except BrokerUnavailable as error:
+                log.warning("connecting to kafka again", cause=str(error))
+                stopping.wait(_RECONNECT_PAUSE)
+        log.info("stopped")
+
+    def _prepare(self) -> None:
+        model, names = self.pipeline.model, self.pipeline.topics
+        with clients.connect(self.connection) as client:
+            created = topics.ensure(client, names.inputs + names.outputs, self.partitions)
+            cursors.attach(
+                model,
+                client,
+                self.group,
+                names.inputs,
+                rebuild=self.rebuild,
+                accept_lost_records=self.accept_lost_records,
+            )
+        if created:
+            log.info("topics created", topics=created, partitions=self.partitions)
+        log.info(
+            "started",
+            brokers=self.connection.brokers,
+            store=model.store.address,
+            model=model.store.name,
+            model_version=model.store.version,
+            preset=model.settings.preset,
+            group=self.group,
+        )
+
+    def _work(self, stopping: threading.Event) -> None:
+        inputs = self.pipeline.topics.inputs
+        with (
+            clients.connect(self.connection) as client,
+            client.producer() as producer,
+            client.member(self.group, inputs, self.batch_size, self.session_timeout) as member,
+        ):
+            Loop(self.pipeline, client, member, producer, self.group).run(stopping)
