@@ -5,15 +5,13 @@ import os
 import threading
 import uuid
 from contextlib import ExitStack
-from pathlib import Path
 from xmlrpc.client import Fault, ServerProxy
 from xmlrpc.server import SimpleXMLRPCServer
 
 import pytest
 
+from devtools import corpora as public
 from devtools import servers
-
-ROOT = Path(__file__).parent.parent
 
 
 class SharedServers:
@@ -111,7 +109,7 @@ def name():
 
 @pytest.fixture(scope="session")
 def corpora():
-    folder = (ROOT / (os.environ.get("NBSTREAM_CORPORA") or "../shared/corpora")).resolve()
+    folder = public.folder()
     if not folder.is_dir():
         pytest.skip(f"The public corpora are not in {folder}; set NBSTREAM_CORPORA.")
     return folder
