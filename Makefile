@@ -4,11 +4,12 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Most tests wait on Kafka, so more processes than cores pay off.
 JOBS ?= 3
 
-.PHONY: help demo test lint format dev
+.PHONY: help demo test bench lint format dev
 
 help:
 	@echo "make demo     watch a worker learn from a Kafka stream (DATA=file for your own data)"
 	@echo "make test     run every test against real Kafka and Redis (ARGS=... goes to pytest)"
+	@echo "make bench    measure speed beside other programs (ARGS=--help lists the choices)"
 	@echo "make lint     check style, types and the direction of imports"
 	@echo "make format   format the code"
 	@echo "make dev      only set up .venv, with the development tools"
@@ -18,6 +19,9 @@ demo: .venv/.demo
 
 test: dev
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)
+
+bench: dev
+	@exec $(BIN)/python -m benchmarks $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check
