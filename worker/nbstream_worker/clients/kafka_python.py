@@ -129,6 +129,10 @@ class _Producer(Producer):
             self._producer = kafka.KafkaProducer(
                 **_settings(connection),
                 acks="all",
+                # One record that is too large would end an idempotent producer for good. Repeats
+                # do no harm, and one request at a time keeps the order.
+                enable_idempotence=False,
+                max_in_flight_requests_per_connection=1,
                 allow_auto_create_topics=False,
                 metrics_enabled=False,
                 # A flush ends every batch, so this only keeps the sender from taking crumbs.
