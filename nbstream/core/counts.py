@@ -5,12 +5,13 @@ from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nbstream.core import tables
+from nbstream.core.arrays import Ints
+from nbstream.core.fields import FieldCounts
+from nbstream.core.observations import Observations
+from nbstream.core.tallies import Measure, Tally
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 T = TypeVar("T")
 
 UNKNOWN = 0
@@ -31,7 +32,10 @@ class Counts:
         """The vocabulary: each word with a count, and its row."""
         self.labels: list[str] = []
         """The classes, sorted."""
+        self.fields = FieldCounts()
+        self.observations = Observations()
         self._small: dict[str, dict[str, int]] = {}
+        self._tallies: dict[Measure, Tally] = {}
         self._cells: Ints = np.zeros((len(_LAYERS), 2, 1024), np.int64)  # layer, slot, row
         self._totals: Ints = np.zeros((len(_LAYERS), 2), np.int64)
         self._slots: dict[str, int] = {}
@@ -70,6 +74,19 @@ class Counts:
         if not self._totals[1].any():
             return self.occurrences(rows)
         return self.occurrences(rows) - self._in_order(self._cells[1].take(rows, axis=1))
+
+    def tally(self, measure: Measure) -> tuple[Ints, Ints]:
+        """The values that a measure takes in the vocabulary, and each class's amount at each.
+
+        The first call walks the vocabulary. From then on, changes keep the tally current.
+        """
+        if measure not in self._tallies:
+            tally = self._tallies[measure] = Tally(measure, self._cells.shape[1])
+            step = 2**20 // self._cells.shape[1]
+            for start in range(0, self._cells.shape[2], step):
+                tally.add(self._cells[:, :, start : start + step], +1)
+        values, amounts = self._tallies[measure].read()
+        return values, self._in_order(amounts)
 
     def _in_order(self, by_slot: Ints) -> Ints:
         by_label: Ints = by_slot[self._order]
@@ -114,9 +131,13 @@ class Counts:
         if kind not in _LAYERS:
             table = self._small.setdefault(name, {})
             for key, value in zip(keys, values.tolist(), strict=True):
-                table[key] = value + table.get(key, 0) if relative else value
-                if not table[key]:
-                    del table[key]
+                before = table.pop(key, 0)
+                if after := value + before if relative else value:
+                    table[key] = after
+                if kind == tables.FIELDS:
+                    self.fields.change(label, key, before, after)
+                elif kind == tables.SCORES:
+                    self.observations.change(label, key, after - before)
             if not table:
                 del self._small[name]
             return
@@ -126,7 +147,11 @@ class Counts:
         rows = self._rows_for(words)
         old = self._cells[layer, slot, rows]
         new = old + values if relative else values
+        for tally in self._tallies.values():
+            tally.add(self._cells[:, :, rows], -1)
         self._cells[layer, slot, rows] = new
+        for tally in self._tallies.values():
+            tally.add(self._cells[:, :, rows], +1)
         self._totals[layer, slot] += (new - old).sum()
 
         zeroed = np.flatnonzero(new == 0)
@@ -162,6 +187,8 @@ class Counts:
         for layer in np.flatnonzero(self._totals.any(axis=1)):
             cells[layer, :old_slots, :old_rows] = self._cells[layer]
         self._cells = cells
+        if slots != old_slots:
+            self._tallies.clear()
         self._totals = np.pad(self._totals, ((0, 0), (0, slots - old_slots)))
 
     def _settle(self) -> None:

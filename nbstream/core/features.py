@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from nbstream.core import limits
+from nbstream.core.content import text_of
 from nbstream.core.records import Fields, Record
 from nbstream.core.settings import TOKENIZERS, Settings
 from nbstream.errors import BadModel
@@ -35,7 +36,7 @@ class Featurizer:
 
     def tokens(self, record: Record) -> list[str]:
         """The record's words, with their repeats."""
-        text = (record.text or "")[: limits.TEXT_CHARACTERS]
+        text = text_of(record)
         return _WORDS.findall(text.lower() if self._lowercase else text)
 
 

@@ -15,19 +15,29 @@ class Prediction:
     probabilities: dict[str, float]
     model: str
     model_version: int
+    verdict: str = "not_ready"
+    """What to act on: a label, "unsure", or "not_ready" while a class has too few messages."""
+    confidence: float | None = None
+    """The chance that `label` is right, going by recent labels. None while there are none."""
     meta: Any = None
+    rule: str | None = None
+    """The hand-written rule that decided the label, if one did."""
+    explanation: dict[str, Any] | None = None
 
     def to_json(self) -> dict[str, Any]:
         spelled = {
             "id": self.id,
             "label": self.label,
+            "verdict": self.verdict,
+            "confidence": self.confidence,
             "log_scores": self.log_scores,
             "probabilities": self.probabilities,
             "model": self.model,
             "model_version": self.model_version,
         }
-        if self.meta is not None:
-            spelled["meta"] = self.meta
+        for name in ("rule", "explanation", "meta"):
+            if (value := getattr(self, name)) is not None:
+                spelled[name] = value
         return spelled
 
 

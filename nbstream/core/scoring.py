@@ -1,19 +1,27 @@
 """Scores for a batch of messages, from local counts."""
 
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from nbstream.core.counts import UNKNOWN, Counts, Floats
+from nbstream.core import field_rules, observations, verdicts
+from nbstream.core.arrays import Floats, Ints
+from nbstream.core.calibration import Calibration
+from nbstream.core.counts import Counts
+from nbstream.core.evidence import Words, weigh
+from nbstream.core.explaining import explain
+from nbstream.core.priors import Priors
 from nbstream.core.records import Record
 from nbstream.core.results import Prediction
 from nbstream.core.rules import RULES, Rule
 from nbstream.core.settings import Settings
+from nbstream.core.verdicts import Policy
 from nbstream.errors import BadModel, BadSettings
 
-_CELLS_AT_ONCE = 2**20
+MOST_EXPLAINED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,41 +31,90 @@ class Scoring:
     rule: str | None = None
     """None is the rule of the model's preset."""
     alpha: float = 1.0
+    priors: Priors = field(default_factory=Priors)
+    policy: Policy = field(default_factory=Policy)
+    explain: int = 0
+    """How many features each prediction names."""
 
     def __post_init__(self) -> None:
         if self.rule is not None and self.rule not in RULES:
             raise BadSettings(f"unknown rule {self.rule!r}; choose from {', '.join(RULES)}")
         if not 1e-10 <= self.alpha <= 1e10:
             raise BadSettings("alpha must be between 1e-10 and 1e10")
+        if not 0 <= self.explain <= MOST_EXPLAINED:
+            raise BadSettings(f"an explanation has at most {MOST_EXPLAINED} features")
+
+
+class Judged(NamedTuple):
+    """A batch's answers in columns. A class is its place in the labels."""
+
+    scores: Floats
+    probabilities: Floats
+    best: Ints
+    confidence: Floats | None
+    verdicts: Ints
 
 
 class Scorer:
     def __init__(self, settings: Settings, scoring: Scoring) -> None:
         if (name := scoring.rule or settings.rule) not in RULES:
             raise BadModel("the model's rule comes from a newer release; upgrade nbstream")
+        self.scoring = scoring
         self.rule: Rule = RULES[name](scoring.alpha)
+        self.name = name + (f"/{scoring.alpha:g}" if scoring.alpha != 1 else "")
+        """Tells apart the scorings whose scores cannot be compared."""
+        if scoring.priors != Priors():
+            self.name += f"/{zlib.crc32(str(scoring.priors).encode()):x}"
+
+    def log_priors(self, counts: Counts) -> Floats:
+        if not self.rule.uses_priors:
+            return np.zeros(len(counts.labels))
+        return self.scoring.priors.logs(counts.labels, counts.documents)
 
     def log_scores(
         self, counts: Counts, records: Sequence[Record], tokens: Sequence[list[str]]
     ) -> Floats:
         """One line per class, one column per message."""
-        documents = counts.documents
-        scores = np.zeros((len(documents), len(tokens)))
+        scores = np.zeros((len(counts.labels), len(records)))
         if not scores.size:
             return scores
-        sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
-        rows = counts.look_up(chain.from_iterable(tokens), int(sizes.sum()))
-        known = rows != UNKNOWN
-        rows, owners = rows[known], np.repeat(np.arange(len(tokens)), sizes)[known]
-
-        step = _CELLS_AT_ONCE // len(documents)
-        for start in range(0, len(rows), step):
-            part = owners[start : start + step]
-            firsts = np.flatnonzero(np.diff(part, prepend=-1))
-            weights = self.rule.weights(counts, rows[start : start + step])
-            scores[:, part[firsts]] += np.add.reduceat(weights, firsts, axis=1)
-        scores += (np.log(documents) - np.log(documents.sum()))[:, None]
+        for words, firsts, weights in weigh(self.rule, counts, Words.look_up(counts, tokens)):
+            scores[:, words.owners[firsts]] = np.add.reduceat(weights, firsts, axis=1)
+        if counts.fields.numbers or counts.fields.categories:
+            for term in field_rules.terms(counts, records, self.rule.alpha):
+                scores[:, term.owners] += term.weights
+        start = counts.derived(self, lambda: self.log_priors(counts) + self.rule.base(counts))
+        scores += start[:, None]
         return scores
+
+    def calibration(self, counts: Counts) -> Calibration:
+        return Calibration.of(counts, self.name)
+
+    def judge(self, counts: Counts, scores: Floats) -> Judged:
+        best, calibration = scores.argmax(axis=0), self.calibration(counts)
+        odds = np.exp(scores - scores.max(axis=0))
+        confidence = None
+        if calibration and len(scores) > 1:
+            confidence = calibration.confidence(best, _bins(scores))
+        decided = self.scoring.policy.decide(counts, calibration, scores, best, confidence)
+        return Judged(scores, odds / odds.sum(axis=0), best, confidence, decided)
+
+    def observe(self, counts: Counts, scores: Floats) -> list[str | None]:
+        """The cells that record these scores. A model of one class has none worth recording."""
+        if len(scores) < 2:
+            return [None] * scores.shape[1]
+        epoch = counts.observations.open_epoch(self.name)
+        return [
+            observations.cell(self.name, epoch, bin, counts.labels[best])
+            for bin, best in zip(_bins(scores).tolist(), scores.argmax(0).tolist(), strict=True)
+        ]
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        found = self.scoring.policy.warnings(counts, self.calibration(counts))
+        absent = dict(self.scoring.priors.given).keys() - set(counts.labels)
+        if absent and counts.labels:
+            found["unknown prior"] = f"the priors name {min(absent)!r}, which is not a class"
+        return found
 
     def predict(
         self,
@@ -69,17 +126,19 @@ class Scorer:
     ) -> list[Prediction]:
         labels = counts.labels
         if not labels or not records:
-            return [Prediction(r.id, None, {}, {}, model, version, r.meta) for r in records]
-        scores = self.log_scores(counts, records, tokens)
-        odds = np.exp(scores - scores.max(axis=0))
+            return [Prediction(r.id, None, {}, {}, model, version, meta=r.meta) for r in records]
+        judged = self.judge(counts, self.log_scores(counts, records, tokens))
+        verdict_names = verdicts.names(labels)
         columns = zip(
             records,
-            scores.argmax(axis=0).tolist(),
-            scores.T.tolist(),
-            (odds / odds.sum(axis=0)).T.tolist(),
+            judged.best.tolist(),
+            judged.scores.T.tolist(),
+            judged.probabilities.T.tolist(),
+            judged.verdicts.tolist(),
+            [None] * len(records) if judged.confidence is None else judged.confidence.tolist(),
             strict=True,
         )
-        return [
+        predictions = [
             Prediction(
                 record.id,
                 labels[best],
@@ -87,7 +146,21 @@ class Scorer:
                 dict(zip(labels, probabilities, strict=True)),
                 model,
                 version,
+                verdict_names[verdict],
+                confidence,
                 record.meta,
             )
-            for record, best, logs, probabilities in columns
+            for record, best, logs, probabilities, verdict, confidence in columns
         ]
+        if limit := self.scoring.explain:
+            priors = self.log_priors(counts)
+            for each, record, words, scores in zip(
+                predictions, records, tokens, judged.scores.T, strict=True
+            ):
+                each.explanation = explain(self.rule, counts, record, words, scores, priors, limit)
+        return predictions
+
+
+def _bins(scores: Floats) -> Ints:
+    second, first = np.partition(scores, -2, axis=0)[-2:] if len(scores) > 2 else scores
+    return observations.bins(np.abs(first - second))

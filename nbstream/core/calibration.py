@@ -1,0 +1,119 @@
+"""What recent observations say: how far to trust a score, and how well the model is doing."""
+
+from typing import Any
+
+import numpy as np
+
+from nbstream.core.arrays import Floats, Ints
+from nbstream.core.counts import Counts
+from nbstream.core.observations import BINS, Recent
+
+_POSITIONS = np.vstack((np.ones(BINS), (np.arange(BINS) + 0.5) / 32))
+# Before any evidence: even odds at a tie, and growing trust with the lead. It weighs about as much
+# as a handful of observations.
+_PRIOR, _PRIOR_STRENGTH = np.array([0.0, 2.0]), 0.3
+
+
+class Calibration:
+    """One scoring's observations, as of one version of the counts."""
+
+    def __init__(self, recent: Recent, labels: list[str]) -> None:
+        self._recent, self._labels = recent, labels
+        self._curves: dict[int, Floats] = {}
+
+    @staticmethod
+    def of(counts: Counts, scoring: str) -> "Calibration":
+        return counts.derived(
+            (Calibration, scoring),
+            lambda: Calibration(counts.observations.recent(scoring, counts.labels), counts.labels),
+        )
+
+    def __bool__(self) -> bool:
+        return bool(len(self._recent.weight))
+
+    @property
+    def by_class(self) -> Floats:
+        """Each class's weight among the recent labels."""
+        return self._sum(self._recent.truth, self._recent.truth >= 0, len(self._labels))
+
+    def confidence(self, predicted: Ints, bins: Ints) -> Floats:
+        """The chance that each answer is right."""
+        chances = np.empty(len(bins))
+        for place in np.flatnonzero(np.bincount(predicted)).tolist():
+            if place not in self._curves:
+                said, right = self._recent.predicted == place, self._recent.truth == place
+                self._curves[place] = _logistic(self._by_bin(said & right), self._by_bin(said))
+            chosen = predicted == place
+            chances[chosen] = self._curves[place][bins[chosen]]
+        return chances
+
+    def negatives(self, positive: int) -> float:
+        """The weight of the messages of every other class."""
+        return float(self._recent.weight[self._recent.truth != positive].sum())
+
+    def lowest_bin(self, positive: int, rate: float) -> int | None:
+        """From which bin on to accept a class, so as to wrong at most a share of the others.
+
+        The next message is counted as one more mistake, as conformal prediction does. None where
+        that alone would pass the share.
+        """
+        allowed = rate * (self.negatives(positive) + 1) - 1
+        if allowed < 0:
+            return None
+        wrong = (self._recent.predicted == positive) & (self._recent.truth != positive)
+        return int((self._by_bin(wrong)[::-1].cumsum() > allowed).sum())
+
+    def quality(self) -> dict[str, Any]:
+        """The confusion matrix (true class, then answer), and each class's rates."""
+        truth, predicted, _, weight = self._recent
+        confusion: dict[str, dict[str, float]] = {label: {} for label in self._labels}
+        for row, column, amount in zip(truth, predicted, weight.tolist(), strict=True):
+            if row >= 0 and column >= 0:
+                line, answer = confusion[self._labels[row]], self._labels[column]
+                line[answer] = line.get(answer, 0.0) + amount
+        size, total = len(self._labels), weight.sum()
+        right = self._sum(truth, (truth == predicted) & (truth >= 0), size)
+        said = self._sum(predicted, predicted >= 0, size)
+        classes = {
+            label: {
+                "precision": _share(hits, answers),
+                "recall": _share(hits, messages),
+                "false_positive_rate": _share(answers - hits, total - messages),
+            }
+            for label, hits, answers, messages in zip(
+                self._labels, right, said, self.by_class, strict=True
+            )
+        }
+        return {"accuracy": _share(right.sum(), total), "classes": classes, "confusion": confusion}
+
+    def _by_bin(self, chosen: Any) -> Floats:
+        return self._sum(self._recent.bin, chosen, BINS)
+
+    def _sum(self, keys: Ints, chosen: Any, size: int) -> Floats:
+        return np.bincount(keys[chosen], self._recent.weight[chosen], size).astype(np.float64)
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(min(max(part / whole, 0), 1)) if whole > 1e-9 else None
+
+
+def _logistic(right: Floats, total: Floats) -> Floats:
+    """Platt's curve over the bins, fitted by Newton's method with steps of bounded length."""
+    used = total > 0
+    positions, right, total = _POSITIONS[:, used], right[used], total[used]
+    line = np.zeros(2)
+    for _ in range(50):
+        chance = _sigmoid(line @ positions)
+        slope = positions @ (right - total * chance) - _PRIOR_STRENGTH * (line - _PRIOR)
+        bend = (positions * (total * chance * (1 - chance))) @ positions.T
+        step = np.linalg.solve(bend + _PRIOR_STRENGTH * np.eye(2), slope)
+        length = np.abs(step).max()
+        line += step / max(1, length / 2)
+        if length < 1e-4:
+            break
+    return _sigmoid(line @ _POSITIONS)
+
+
+def _sigmoid(odds: Floats) -> Floats:
+    chance: Floats = 0.5 + 0.5 * np.tanh(odds / 2)
+    return chance

@@ -1,0 +1,57 @@
+"""The terms that a batch's log scores are the sum of."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from nbstream.core.arrays import Floats, Ints
+from nbstream.core.counts import UNKNOWN, Counts
+from nbstream.core.rules import Rule
+
+_CELLS_AT_ONCE = 2**20
+
+
+class Words(NamedTuple):
+    """A batch's known words: each one's row in the counts, and its message. Messages ascend."""
+
+    rows: Ints
+    owners: Ints
+
+    @classmethod
+    def look_up(cls, counts: Counts, tokens: Sequence[Sequence[str]]) -> "Words":
+        sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
+        rows = counts.look_up(chain.from_iterable(tokens), int(sizes.sum()))
+        known = rows != UNKNOWN
+        return cls(rows[known], np.repeat(np.arange(len(tokens)), sizes)[known])
+
+    def distinct(self) -> "Words":
+        pairs = np.sort(self.owners << 32 | self.rows)
+        pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+        return Words(pairs & 0xFFFFFFFF, pairs >> 32)
+
+
+class Weighed(NamedTuple):
+    """Some whole messages' words."""
+
+    words: Words
+    firsts: Ints
+    """Where each message begins."""
+    weights: Floats
+    """One line per class, one column per word."""
+
+
+def weigh(rule: Rule, counts: Counts, words: Words) -> Iterator[Weighed]:
+    """In parts, so that many classes take no more memory than few."""
+    rows, owners = words.distinct() if rule.distinct else words
+    start, step = 0, _CELLS_AT_ONCE // len(counts.labels)
+    while start < len(rows):
+        end = int(owners.searchsorted(owners[min(start + step, len(rows)) - 1], "right"))
+        part = Words(rows[start:end], owners[start:end])
+        firsts = np.flatnonzero(np.diff(part.owners, prepend=-1))
+        weights = rule.weights(counts, part.rows)
+        if (divisors := rule.divisors(weights, firsts)) is not None:
+            weights = weights / np.repeat(divisors, np.diff(firsts, append=len(part.rows)))
+        yield Weighed(part, firsts, weights)
+        start = end
