@@ -3,7 +3,7 @@
 import base64
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from numbers import Integral, Real
 from typing import Any
@@ -35,6 +35,8 @@ class Record:
     """For a source's forget: labels from this time on, in milliseconds since 1970."""
     report: bool = False
     """The sender says that `email` is a wrapper around the message that is meant."""
+    parsed: Any = field(default=None, init=False, repr=False, compare=False)
+    """Where `content.mail_of` keeps its work."""
 
     @property
     def has_content(self) -> bool:
@@ -235,16 +237,16 @@ def _fields(fields: Any) -> Fields:
         raise BadRecord(f"there are more than {limits.FIELDS} fields")
     checked: Fields = {}
     for key, value in fields.items():
-        field = name(key, "a field's name", limits.FIELD_BYTES)
-        if field is None or value is None:
+        named = name(key, "a field's name", limits.FIELD_BYTES)
+        if named is None or value is None:
             continue
         if isinstance(value, str | bool):
             if category := name(value, "a field's value", limits.FIELD_BYTES):
-                checked[field] = category
+                checked[named] = category
         elif not isinstance(value, Real):
             raise BadRecord("a field must be a number, a string or a boolean")
         elif (number := _clipped(value)) is not None:
-            checked[field] = number
+            checked[named] = number
     return checked
 
 
