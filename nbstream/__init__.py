@@ -2,6 +2,7 @@
 
 from nbstream.classifier import Classifier
 from nbstream.core.results import Prediction, Receipt
+from nbstream.core.verdicts import Policy
 from nbstream.errors import (
     BadModel,
     BadRecord,
@@ -19,6 +20,7 @@ __all__ = [
     "Classifier",
     "ModelMissing",
     "NbstreamError",
+    "Policy",
     "Prediction",
     "Receipt",
     "StoreFull",

@@ -9,10 +9,12 @@ from itertools import islice
 from typing import Any, Self
 
 from nbstream.core import limits, records
+from nbstream.core.priors import Priors
 from nbstream.core.records import FORGET, Record
 from nbstream.core.results import Prediction, Receipt
 from nbstream.core.scoring import Scoring
 from nbstream.core.settings import Window
+from nbstream.core.verdicts import Policy
 from nbstream.errors import BadRecord, BadSettings
 from nbstream.model.model import Model
 from nbstream.model.summary import summary
@@ -48,6 +50,10 @@ class Classifier:
         model: The model's name in Redis, and in predictions and receipts.
         rule: How to score. The default is the preset's rule.
         alpha: The additive smoothing.
+        priors: "learned", "uniform", or each class's probability.
+        policy: How scores become verdicts.
+        explain: How many features each prediction names.
+        calibration_sources: The only sources whose labels calibrate; `*` stands for any text.
         labels: The only labels to accept. By default a new label makes a new class.
         window_size: Keep only so many of each class's latest messages.
         window_age: Keep only messages younger than this; a number is seconds.
@@ -62,15 +68,20 @@ class Classifier:
         model: str = "default",
         rule: str | None = None,
         alpha: float = 1.0,
+        priors: str | Mapping[str, float] = "learned",
+        policy: Policy | None = None,
+        explain: int = 0,
+        calibration_sources: Collection[Name] | None = None,
         labels: Collection[Name] = (),
         window_size: int | None = None,
         window_age: float | timedelta | None = None,
         **settings: Any,
     ) -> None:
         age = window_age.total_seconds() if isinstance(window_age, timedelta) else window_age
-        scoring = Scoring(rule, alpha)
+        scoring = Scoring(rule, alpha, Priors.parse(priors), policy or Policy(), explain)
         self._model = Model(open_store(store, model), settings, scoring, Window(window_size, age))
-        self._teacher = Teacher(self._model, _labels(labels))
+        fair = None if calibration_sources is None else _names(calibration_sources, "sources")
+        self._teacher = Teacher(self._model, _names(labels, "labels"), calibration_sources=fair)
         self._lock = threading.Lock()
 
     def learn(
@@ -144,7 +155,7 @@ class Classifier:
         return self.learn_many({"action": FORGET, "id": id} for id in ids)
 
     def info(self) -> dict[str, Any]:
-        """The model's settings and size, as `nbstream info --json` gives them."""
+        """The model's settings, size and quality, as `nbstream info --json` gives them."""
         with self._lock:
             self._model.refresh()
             return summary(self._model)
@@ -161,10 +172,11 @@ class Classifier:
         self.close()
 
 
-def _labels(given: Collection[Name]) -> list[str]:
+def _names(given: Collection[Name], what: str) -> list[str]:
     if isinstance(given, str):
-        raise BadSettings("labels must be a list of labels, not one string")
-    return [name for label in given if (name := records.name(label, "label", limits.LABEL_BYTES))]
+        raise BadSettings(f"give a list of {what}, not one string")
+    names = (records.name(each, f"one of the {what}", limits.SOURCE_BYTES) for each in given)
+    return [name for name in names if name]
 
 
 def _lesson(given: Mapping[str, Any] | tuple[str, Name]) -> Record:

@@ -1,26 +1,40 @@
 """`nbstream info`."""
 
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import click
 
 from nbstream.cli import options
 from nbstream.cli.terminal import plural, printable, write_json, write_table
+from nbstream.core.scoring import Scoring
+from nbstream.core.verdicts import Policy
 from nbstream.model.model import Model
 from nbstream.model.summary import summary
 from nbstream.stores.base import Store
 
 _SOURCES_SHOWN = 20
+_RATES = ("precision", "recall", "false_positive_rate")
 
 
 @click.command()
 @options.store
+@options.rule
+@options.policy
+@options.option(
+    "--words",
+    type=click.IntRange(0, 1000),
+    default=10,
+    metavar="N",
+    help="How many of each class's most telling words to list.",
+)
 @options.as_json
-def info(store: Store, as_json: bool) -> None:
-    """Show a model's settings, its classes and who taught it."""
-    model = Model(store)
+def info(store: Store, scoring: Scoring, policy: Policy, words: int, as_json: bool) -> None:
+    """Show a model's classes, its live quality, its most telling words and who taught it."""
+    model = Model(store, scoring=replace(scoring, policy=policy))
     model.require()
-    facts = summary(model)
+    facts = summary(model, words)
     if as_json:
         write_json([facts])
         return
@@ -35,13 +49,39 @@ def info(store: Store, as_json: bool) -> None:
         ["label", "messages", "words"],
         ([c, f"{n:,}", f"{facts['words'][c]:,}"] for c, n in facts["documents"].items()),
     )
-    if sources := facts["sources"]:
-        more = len(sources) > _SOURCES_SHOWN
-        write_table(
-            f"The largest of {len(sources):,} sources (--json has all)" if more else "Sources",
-            ["source", "labels", "against the model"],
-            (
-                [name, f"{row['labels']:,}", f"{row['disagreements'] / row['labels']:.0%}"]
-                for name, row in islice(sources.items(), _SOURCES_SHOWN)
-            ),
-        )
+    if facts["quality"]:
+        _write_quality(facts["quality"], facts["thresholds"])
+    if any(facts["telling_words"].values()):
+        click.secho("\nMost telling words", bold=True)
+        for label, telling in facts["telling_words"].items():
+            click.echo(printable(f"{label}: {', '.join(each['word'] for each in telling)}"))
+    if facts["sources"]:
+        _write_sources(facts["sources"])
+    for warning in facts["warnings"]:
+        click.echo(f"\nWarning: {printable(warning)}")
+
+
+def _write_quality(quality: dict[str, Any], thresholds: dict[str, float | None]) -> None:
+    write_table(
+        f"Live quality, from {plural(quality['scored'], 'message')} scored by "
+        f"{quality['scoring']} before learning",
+        ["label", "precision", "recall", "false-positive rate"],
+        (
+            [label, *("-" if rates[name] is None else f"{rates[name]:.2%}" for name in _RATES)]
+            for label, rates in quality["classes"].items()
+        ),
+    )
+    if known := [f"{name} {lead:.2f}" for name, lead in thresholds.items() if lead is not None]:
+        click.echo(f"Thresholds of the positive class's lead: {', '.join(known)}")
+
+
+def _write_sources(sources: dict[str, dict[str, int]]) -> None:
+    more = len(sources) > _SOURCES_SHOWN
+    write_table(
+        f"The largest of {len(sources):,} sources (--json has all)" if more else "Sources",
+        ["source", "labels", "against the model"],
+        (
+            [name, f"{row['labels']:,}", f"{row['disagreements'] / row['labels']:.0%}"]
+            for name, row in islice(sources.items(), _SOURCES_SHOWN)
+        ),
+    )

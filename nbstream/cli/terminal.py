@@ -74,12 +74,18 @@ def progress(description: str, *, hidden: bool = False) -> Iterator[Callable[[fl
 
 
 def describe(prediction: Mapping[str, Any]) -> str:
-    """A prediction on one line: its label, that label's probability, and the message's id."""
+    """A prediction on one line: label, probability, verdict, id, and what decided it."""
     label = prediction["label"]
     if label is None:
         cells = ["(the model is empty)"]
     else:
-        cells = [label, f"{prediction['probabilities'][label]:.3f}"]
+        probability = prediction["probabilities"].get(label, 0)
+        cells = [label, f"{probability:.3f}", prediction["verdict"]]
     if prediction["id"] is not None:
         cells.append(prediction["id"])
+    if "rule" in prediction:
+        cells.append(f"by the rule {prediction['rule']}")
+    if "explanation" in prediction:
+        features = prediction["explanation"]["features"]
+        cells.append(", ".join(f"{each['feature']} {each['weight']:+.2f}" for each in features))
     return "\t".join(map(printable, cells))

@@ -12,6 +12,8 @@ _POSITIONS = np.vstack((np.ones(BINS), (np.arange(BINS) + 0.5) / 32))
 # Before any evidence: even odds at a tie, and growing trust with the lead. It weighs about as much
 # as a handful of observations.
 _PRIOR, _PRIOR_STRENGTH = np.array([0.0, 2.0]), 0.3
+# After a file that is sorted by class, the observations are all of one class, and say nothing.
+_FEWEST = 5
 
 
 class Calibration:
@@ -28,24 +30,26 @@ class Calibration:
             lambda: Calibration(counts.observations.recent(scoring, counts.labels), counts.labels),
         )
 
-    def __bool__(self) -> bool:
-        return bool(len(self._recent.weight))
-
     @property
     def by_class(self) -> Floats:
         """Each class's weight among the recent labels."""
         return self._sum(self._recent.truth, self._recent.truth >= 0, len(self._labels))
 
     def confidence(self, predicted: Ints, bins: Ints) -> Floats:
-        """The chance that each answer is right."""
+        """The chance that each answer is right. NaN while too few labels say."""
         chances = np.empty(len(bins))
         for place in np.flatnonzero(np.bincount(predicted)).tolist():
             if place not in self._curves:
-                said, right = self._recent.predicted == place, self._recent.truth == place
-                self._curves[place] = _logistic(self._by_bin(said & right), self._by_bin(said))
+                self._curves[place] = self._curve(place)
             chosen = predicted == place
             chances[chosen] = self._curves[place][bins[chosen]]
         return chances
+
+    def _curve(self, place: int) -> Floats:
+        if min(self.by_class[place], self.negatives(place)) < _FEWEST:
+            return np.full(BINS, np.nan)
+        said, right = self._recent.predicted == place, self._recent.truth == place
+        return _logistic(self._by_bin(said & right), self._by_bin(said))
 
     def negatives(self, positive: int) -> float:
         """The weight of the messages of every other class."""

@@ -78,4 +78,5 @@ def _gaussian(counts: Counts, name: str, values: Floats, epsilon: float) -> Floa
         weights = -0.5 * (np.log(2 * np.pi * variances) + (values - means) ** 2 / variances)
     weights = np.maximum(weights, _LOWEST)
     best = weights.max(axis=0)
-    return np.where(best < _LOWEST_BEST, (weights - best) + _LOWEST_BEST, weights)
+    shifted: Floats = np.where(best < _LOWEST_BEST, (weights - best) + _LOWEST_BEST, weights)
+    return shifted

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from nbstream.core.calibration import Calibration
 from nbstream.core.counts import Counts
 from nbstream.core.evidence import Words, weigh
 from nbstream.core.explaining import explain
+from nbstream.core.ledger import Answer
 from nbstream.core.priors import Priors
 from nbstream.core.records import Record
 from nbstream.core.results import Prediction
@@ -51,7 +53,8 @@ class Judged(NamedTuple):
     scores: Floats
     probabilities: Floats
     best: Ints
-    confidence: Floats | None
+    confidence: Floats
+    """NaN where it is not known."""
     verdicts: Ints
 
 
@@ -93,9 +96,7 @@ class Scorer:
     def judge(self, counts: Counts, scores: Floats) -> Judged:
         best, calibration = scores.argmax(axis=0), self.calibration(counts)
         odds = np.exp(scores - scores.max(axis=0))
-        confidence = None
-        if calibration and len(scores) > 1:
-            confidence = calibration.confidence(best, _bins(scores))
+        confidence = calibration.confidence(best, _bins(scores))
         decided = self.scoring.policy.decide(counts, calibration, scores, best, confidence)
         return Judged(scores, odds / odds.sum(axis=0), best, confidence, decided)
 
@@ -108,6 +109,16 @@ class Scorer:
             observations.cell(self.name, epoch, bin, counts.labels[best])
             for bin, best in zip(_bins(scores).tolist(), scores.argmax(0).tolist(), strict=True)
         ]
+
+    def answers(
+        self, counts: Counts, records: Sequence[Record], tokens: Sequence[list[str]]
+    ) -> Sequence[Answer | None]:
+        """What the ledger keeps of the scores that messages get just before they are learned."""
+        if not counts.labels:
+            return [None] * len(records)
+        scores = self.log_scores(counts, records, tokens)
+        labels = map(counts.labels.__getitem__, scores.argmax(axis=0).tolist())
+        return list(map(Answer, labels, self.observe(counts, scores)))
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         found = self.scoring.policy.warnings(counts, self.calibration(counts))
@@ -135,7 +146,7 @@ class Scorer:
             judged.scores.T.tolist(),
             judged.probabilities.T.tolist(),
             judged.verdicts.tolist(),
-            [None] * len(records) if judged.confidence is None else judged.confidence.tolist(),
+            [None if isnan(chance) else chance for chance in judged.confidence.tolist()],
             strict=True,
         )
         predictions = [
@@ -162,5 +173,5 @@ class Scorer:
 
 
 def _bins(scores: Floats) -> Ints:
-    second, first = np.partition(scores, -2, axis=0)[-2:] if len(scores) > 2 else scores
-    return observations.bins(np.abs(first - second))
+    top = np.partition(scores, -2, axis=0)[-2:] if len(scores) > 2 else scores
+    return observations.bins(np.abs(top[-1] - top[0]))

@@ -74,15 +74,13 @@ class Policy:
         calibration: Calibration,
         scores: Floats,
         best: Ints,
-        confidence: Floats | None,
+        confidence: Floats,
     ) -> Ints:
         ready = counts.documents >= self.min_messages
         positive = positive_place(counts.labels, self.positive_label)
         if ready.sum() < 2 or (self._screens and (positive is None or not ready[positive])):
             return np.full(len(best), NOT_READY)
-        verdicts = best
-        if confidence is not None:
-            verdicts = np.where(confidence >= self.min_confidence, best, UNSURE)
+        verdicts = np.where(confidence < self.min_confidence, UNSURE, best)
         if self._screens and positive is not None:
             verdicts = self._screen(calibration, positive, scores, best, verdicts)
         return np.where(ready[best], verdicts, NOT_READY)
@@ -101,8 +99,7 @@ class Policy:
         elif self.max_false_positive_rate is not None:
             lowest = calibration.lowest_bin(positive, self.max_false_positive_rate)
             enough = bins(np.maximum(lead, 0)) >= (BINS if lowest is None else lowest)
-            accepted = (verdicts == positive) | ((best == positive) & (verdicts == UNSURE))
-            accepted &= enough
+            accepted = enough & (best == positive) & np.isin(verdicts, (positive, UNSURE))
         else:
             return verdicts
         return np.where(accepted, positive, np.where(verdicts == positive, UNSURE, verdicts))
@@ -124,9 +121,8 @@ class Policy:
         return {"upper": upper, "lower": lower}
 
     def _confident_lead(self, calibration: Calibration, place: int) -> float | None:
-        if not calibration:
-            return 0.0
-        sure = calibration.confidence(np.full(BINS, place), np.arange(BINS)) >= self.min_confidence
+        confidence = calibration.confidence(np.full(BINS, place), np.arange(BINS))
+        sure = ~(confidence < self.min_confidence)  # As in `decide`, NaN is not unsure.
         return lead_at(int(sure.argmax())) if sure.any() else None
 
     def warnings(self, counts: Counts, calibration: Calibration) -> dict[str, str]:

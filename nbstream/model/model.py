@@ -69,11 +69,8 @@ class Model:
                 "create one with `nbstream train` or `nbstream worker`"
             )
 
-    def predict(
-        self, records: Sequence[Record], tokens: Sequence[list[str]] | None = None
-    ) -> list[Prediction]:
+    def predict(self, records: Sequence[Record]) -> list[Prediction]:
         """Score from the local counts. This never waits for the store."""
-        if tokens is None:
-            tokens = list(map(self.featurizer.tokens, records))
+        tokens = list(map(self.featurizer.tokens, records))
         store = self.store
         return self.scorer.predict(store.counts, records, tokens, store.name, store.version)

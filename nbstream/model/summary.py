@@ -4,12 +4,15 @@ from dataclasses import asdict
 from typing import Any
 
 from nbstream.core import tables
+from nbstream.core.calibration import Calibration
+from nbstream.core.explaining import telling_words
 from nbstream.core.settings import FORMAT
 from nbstream.model.model import Model
 
 
-def summary(model: Model) -> dict[str, Any]:
-    store, counts = model.store, model.store.counts
+def summary(model: Model, telling: int = 10) -> dict[str, Any]:
+    """Listing `telling` words for each class walks the vocabulary."""
+    store, counts, scorer = model.store, model.store.counts, model.scorer
     disagreements = counts.table(tables.DISAGREEMENTS)
     sources = sorted(counts.table(tables.SOURCES).items(), key=lambda item: (-item[1], item[0]))
     return {
@@ -25,4 +28,17 @@ def summary(model: Model) -> dict[str, Any]:
             source: {"labels": labels, "disagreements": disagreements.get(source, 0)}
             for source, labels in sources
         },
+        "quality": _quality(model),
+        "thresholds": scorer.scoring.policy.thresholds(counts, scorer.calibration(counts)),
+        "warnings": list(scorer.warnings(counts).values()),
+        "telling_words": telling_words(counts, telling) if telling else {},
     }
+
+
+def _quality(model: Model) -> dict[str, Any] | None:
+    """Of this scoring, or else of the one that most labels were scored with, as by the workers."""
+    counts = model.store.counts
+    if not (sizes := counts.observations.sizes):
+        return None
+    name = model.scorer.name if model.scorer.name in sizes else max(sizes, key=sizes.__getitem__)
+    return {"scoring": name, "scored": sizes[name]} | Calibration.of(counts, name).quality()

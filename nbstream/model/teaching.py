@@ -1,6 +1,7 @@
 """From labels and actions to commits and receipts."""
 
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,11 +13,13 @@ from nbstream.core.commit import Draft, Marks
 from nbstream.core.features import Features, features
 from nbstream.core.ledger import MESSAGE, SOURCE, Answer, Claim, Stamp
 from nbstream.core.records import FORGET, Record
-from nbstream.core.results import Prediction, Receipt
+from nbstream.core.results import Receipt
 from nbstream.errors import StoreUnavailable
 from nbstream.model.model import Model
 from nbstream.model.upkeep import RECORDS_PER_COMMIT, WORDS_PER_COMMIT, Upkeep, now_ms
 from nbstream.stores.base import LedgerChanged, MarksChanged
+
+_FIRST_COMMIT = 50
 
 
 @dataclass(slots=True)
@@ -56,12 +59,24 @@ class Teacher:
     """Applies lessons in order, in commits that are small enough not to hold up the store."""
 
     def __init__(
-        self, model: Model, labels: Collection[str] = (), patience: float = math.inf
+        self,
+        model: Model,
+        labels: Collection[str] = (),
+        patience: float = math.inf,
+        calibration_sources: Collection[str] | None = None,
     ) -> None:
-        """`patience` is the seconds to spend on a sweep or a trim before going on without it."""
+        """`patience` is the seconds to spend on a sweep or a trim before going on without it.
+
+        `calibration_sources` are patterns for the sources whose labels are a fair sample. None
+        takes every label for one.
+        """
         self._model, self._store = model, model.store
         self._labels = frozenset(labels)
         self._patience = patience
+        self._fair = None
+        if calibration_sources is not None:
+            patterns = (re.escape(each).replace(r"\*", ".*") for each in calibration_sources)
+            self._fair = re.compile("|".join(patterns) or "(?!)", re.DOTALL)
         self._stride = RECORDS_PER_COMMIT
         self.upkeep = Upkeep(model.store)
 
@@ -85,7 +100,10 @@ class Teacher:
         """Yield each commit's receipts. `marks` says what to commit with so many lessons done."""
         done = 0
         while done < len(lessons):
-            part = self._prepare(lessons[done : done + self._stride])
+            # A commit's messages are scored by the model before it, and those scores calibrate
+            # the model after it. So a young model grows by a small share at a time.
+            young = max(_FIRST_COMMIT, int(self._store.counts.documents.sum()) // 8)
+            part = self._prepare(lessons[done : done + min(self._stride, young)])
             draft, receipts = self._decide(part)
             part = part[: len(receipts)]
             commit = draft.finish(grows=any(lesson.record.label for lesson in part))
@@ -152,15 +170,20 @@ class Teacher:
             | {SOURCE + record.source for record in records if record.source is not None}
         )
         draft = Draft(dict(zip(keys, self._store.read(keys), strict=True)))
-        predictions = self._model.predict(records, [lesson.tokens or [] for lesson in lessons])
+        tokens = [lesson.tokens or [] for lesson in lessons]
+        answers = self._model.scorer.answers(self._store.counts, records, tokens)
         now = now_ms()
         horizon = self._store.window.horizon(now)
         classes = set(self._store.counts.labels)
 
         receipts: list[Receipt] = []
         words = 0
-        for lesson, prediction in zip(lessons, predictions, strict=True):
+        for lesson, answer in zip(lessons, answers, strict=True):
             record = lesson.record
+            if lesson.content is None:
+                answer = None
+            elif answer and self._fair and not self._fair.fullmatch(record.source or ""):
+                answer = Answer(answer.label)
             known = None if record.id is None else draft.entry(MESSAGE + record.id).content
             words += sum(content.size for content in (known, lesson.content) if content)
             if words > WORDS_PER_COMMIT and receipts:
@@ -175,14 +198,14 @@ class Teacher:
                     reason = f"the model already has {limits.CLASSES:,} classes"
                 else:
                     classes.add(record.label)
-            outcome = "rejected" if reason else self._apply(draft, lesson, prediction)
+            outcome = "rejected" if reason else self._apply(draft, lesson, answer)
             receipts.append(self.receipt(record, outcome, reason))
-            if lesson.content is not None:
-                receipts[-1].predicted = prediction.label
+            if answer is not None:
+                receipts[-1].predicted = answer.label
         self._stride = min(2 * self._stride, RECORDS_PER_COMMIT)
         return draft, receipts
 
-    def _apply(self, draft: Draft, lesson: Lesson, prediction: Prediction) -> str:
+    def _apply(self, draft: Draft, lesson: Lesson, answer: Answer | None) -> str:
         record, stamp = lesson.record, lesson.stamp
         if record.id is None:
             key = f"{SOURCE}{record.source}"
@@ -201,8 +224,5 @@ class Teacher:
         claim = Claim(stamp, record.source, record.label, lesson.content, withdrawn)
         if record.label is None:
             claim = claim._replace(withdrawn=True)
-        answer = None
-        if lesson.content is not None and prediction.label is not None:
-            answer = Answer(prediction.label)
         draft.put(key, after := before.claim(claim, answer))
         return "forgotten" if record.label is None else ledger.outcome(before, after, claim)

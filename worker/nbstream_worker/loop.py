@@ -47,6 +47,7 @@ class Loop:
         self._cursors = Cursors(self.pipeline.model.store, self.client, self.member, self.group)
         self._outage = Outage()
         self._full = False
+        self._warned: set[str] = set()
         self._tally: Counter[str] = Counter()
         now = time.monotonic()
         self._upkeep_at, self._check_at = now, now + _CHECK_EVERY
@@ -163,6 +164,7 @@ class Loop:
         now = time.monotonic()
         if now >= self._upkeep_at:
             self._upkeep_at = now + _UPKEEP_EVERY
+            self._warn()
             if self._outage.since is None:
                 with self._store_may_fail(), suppress(MarksChanged):
                     if not self.pipeline.teacher.upkeep.run(now + _UPKEEP_SLICE):
@@ -170,6 +172,14 @@ class Loop:
         if now >= self._report_at:
             self._report_at = now + _REPORT_EVERY
             self._report()
+
+    def _warn(self) -> None:
+        """Say what is wrong with the verdicts once, when it begins."""
+        model = self.pipeline.model
+        warnings = model.scorer.warnings(model.store.counts)
+        for name in warnings.keys() - self._warned:
+            log.warning(warnings[name])
+        self._warned = set(warnings)
 
     def _report(self) -> None:
         if self._tally:

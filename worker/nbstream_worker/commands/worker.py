@@ -36,6 +36,13 @@ _PATIENCE = 5.0
 @options.settings
 @options.window
 @options.scoring
+@option(
+    "--calibration-sources",
+    callback=options.names,
+    metavar="A,B*",
+    help="The sources whose labels are a fair sample, and so set confidence and thresholds. "
+    "* stands for any text. By default every label counts.",
+)
 @options.labels
 @options.paths
 @option(
@@ -77,6 +84,7 @@ def worker(
     settings: dict[str, Any],
     window: Window,
     scoring: Scoring,
+    calibration_sources: tuple[str, ...],
     labels: tuple[str, ...],
     paths: Paths,
     score_only_messages: bool,
@@ -103,6 +111,6 @@ def worker(
     signal.signal(signal.SIGINT, stop)
 
     model = Model(store, settings, scoring, window)
-    teacher = Teacher(model, labels, _PATIENCE)
+    teacher = Teacher(model, labels, _PATIENCE, calibration_sources or None)
     pipeline = Pipeline(model, teacher, topics, paths, score_only_messages)
     Service(pipeline, connection, group or f"{topics.prefix}.{store.name}", **service).run(stopping)
