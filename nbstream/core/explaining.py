@@ -19,10 +19,13 @@ def explain(
     record: Record,
     tokens: list[str],
     scores: Floats,
-    priors: Floats,
+    starts: Floats,
     limit: int,
 ) -> dict[str, Any]:
-    """Split the winner's lead over the second: the prior, the heaviest features and the rest."""
+    """Split the winner's lead over the second: the prior, the heaviest features and the rest.
+
+    `starts` are the scores of an empty message.
+    """
     order = np.argsort(-scores, kind="stable").tolist()
     best, second = order[0], order[min(1, len(order) - 1)]
     labels = counts.labels
@@ -32,7 +35,7 @@ def explain(
     for (rows, _), _, weights in weigh(rule, counts, Words.look_up(counts, [tokens])):
         distinct, places = np.unique(rows, return_inverse=True)
         sums = np.bincount(places, weights[best] - weights[second])
-        weighed += zip(sums.tolist(), map(words.get, distinct), distinct.tolist(), strict=True)  # type: ignore[arg-type]
+        weighed += ((sums[place].item(), words[row], row) for place, row in enumerate(distinct))
     for name, _, weights in field_rules.terms(counts, [record], rule.alpha):
         weighed.append((float(weights[best, 0] - weights[second, 0]), name, UNKNOWN))
     weighed = sorted((each for each in weighed if each[0]), key=lambda w: (-abs(w[0]), w[1]))
@@ -47,7 +50,7 @@ def explain(
             feature["count"] = 1 if rule.distinct else repeats[name]
             feature["counts"] = {labels[place]: int(seen[place, 0]) for place in (best, second)}
         features.append(feature)
-    lead, prior = float(scores[best] - scores[second]), float(priors[best] - priors[second])
+    lead, prior = float(scores[best] - scores[second]), float(starts[best] - starts[second])
     return {
         "for": labels[best],
         "against": labels[second] if second != best else None,

@@ -69,10 +69,14 @@ class Scorer:
         if scoring.priors != Priors():
             self.name += f"/{zlib.crc32(str(scoring.priors).encode()):x}"
 
-    def log_priors(self, counts: Counts) -> Floats:
-        if not self.rule.uses_priors:
-            return np.zeros(len(counts.labels))
-        return self.scoring.priors.logs(counts.labels, counts.documents)
+    def _starts(self, counts: Counts) -> Floats:
+        """The scores of an empty message."""
+
+        def compute() -> Floats:
+            priors = self.scoring.priors.logs(counts.labels, counts.documents)
+            return self.rule.base(counts) + (priors if self.rule.uses_priors else 0)
+
+        return counts.derived(self, compute)
 
     def log_scores(
         self, counts: Counts, records: Sequence[Record], tokens: Sequence[list[str]]
@@ -86,8 +90,7 @@ class Scorer:
         if counts.fields.numbers or counts.fields.categories:
             for term in field_rules.terms(counts, records, self.rule.alpha):
                 scores[:, term.owners] += term.weights
-        start = counts.derived(self, lambda: self.log_priors(counts) + self.rule.base(counts))
-        scores += start[:, None]
+        scores += self._starts(counts)[:, None]
         return scores
 
     def calibration(self, counts: Counts) -> Calibration:
@@ -164,11 +167,11 @@ class Scorer:
             for record, best, logs, probabilities, verdict, confidence in columns
         ]
         if limit := self.scoring.explain:
-            priors = self.log_priors(counts)
+            starts = self._starts(counts)
             for each, record, words, scores in zip(
                 predictions, records, tokens, judged.scores.T, strict=True
             ):
-                each.explanation = explain(self.rule, counts, record, words, scores, priors, limit)
+                each.explanation = explain(self.rule, counts, record, words, scores, starts, limit)
         return predictions
 
 
