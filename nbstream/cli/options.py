@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 import click
 
 from nbstream.core import limits, records
+from nbstream.core.preprocessing import PUNCTUATION
 from nbstream.core.priors import Priors
 from nbstream.core.records import Paths
 from nbstream.core.rules import RULES
 from nbstream.core.scoring import MOST_EXPLAINED, Scoring
-from nbstream.core.settings import PRESETS, Window
+from nbstream.core.settings import PRESETS, TOKENIZERS, Window
 from nbstream.core.verdicts import Policy
+from nbstream.setting_files import read_stop_words
 from nbstream.stores import open_store
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -101,14 +103,65 @@ store = group(
     model_name,
 )
 
+
+def _settings(stop_words: tuple[str, ...], **others: Any) -> dict[str, Any]:
+    listed = [word for name in stop_words for word in read_stop_words(name)]
+    return given(stop_words=listed or None, **others)
+
+
 settings = group(
     "settings",
-    given,
+    _settings,
     option(
         "--preset",
         type=click.Choice(list(PRESETS)),
         help="The feature settings of a new model (textbook by default). A stored model keeps "
         "its own.",
+    ),
+    option(
+        "--tokenizer",
+        type=click.Choice(list(TOKENIZERS), case_sensitive=False),
+        help="How text is split. unicode also reads Chinese, Japanese, Thai and Hindi. The default "
+        "is the preset's.",
+    ),
+    option(
+        "--lowercase/--no-lowercase",
+        default=None,
+        help="Put the text in lower case, as is the default.",
+    ),
+    option(
+        "--punctuation",
+        type=click.Choice(PUNCTUATION, case_sensitive=False),
+        help="Split words at punctuation (the default), strip it out of them, or keep each mark "
+        "as a word.",
+    ),
+    option(
+        "--stop-words",
+        type=click.Path(readable=False),
+        multiple=True,
+        metavar="english|FILE",
+        help="Leave out the built-in English stop words, or a file's. Repeat it to join lists.",
+    ),
+    option(
+        "--frequent-stop-words",
+        type=int,
+        metavar="N",
+        help="Leave out the N most frequent words of the files that a model is first trained on.",
+    ),
+    option(
+        "--lemmatize/--no-lemmatize",
+        default=None,
+        help="Count English words under their lemmas, by part of speech. Needs nbstream[lemma].",
+    ),
+    option(
+        "--ngrams",
+        metavar="[MIN-]MAX",
+        help="Count runs of words: 2 or 1-2 is words and pairs, 2-2 is pairs alone.",
+    ),
+    option(
+        "--char-ngrams",
+        metavar="[MIN-]MAX",
+        help="Count runs of characters in place of words, such as 2-4.",
     ),
 )
 

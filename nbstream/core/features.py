@@ -1,17 +1,17 @@
 """From a record's content to the words and fields that are counted."""
 
-import re
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
-from nbstream.core import limits
+from nbstream.core import limits, tokenizers
 from nbstream.core.content import text_of
 from nbstream.core.records import Fields, Record
-from nbstream.core.settings import TOKENIZERS, Settings
+from nbstream.core.settings import Settings
 from nbstream.errors import BadModel
 
-_WORDS = re.compile(r"\w\w+")
+Tokenizer = Callable[[Record], list[str]]
 
 
 class Features(NamedTuple):
@@ -26,18 +26,31 @@ class Features(NamedTuple):
         return len(self.words) + 12 * len(self.fields)
 
 
+def _of_text(split: tokenizers.Splitter) -> Tokenizer:
+    return lambda record: split(text_of(record))
+
+
+def _words(settings: Settings) -> Tokenizer:
+    if settings == Settings(settings.preset, settings.rule):
+        return _of_text(tokenizers.plain_words)
+    return _of_text(tokenizers.Words(settings))
+
+
+_BUILDERS: dict[str, Callable[[Settings], Tokenizer]] = {
+    "words": _words,
+    "unicode": lambda settings: _of_text(tokenizers.UnicodeWords(settings)),
+    "characters": lambda settings: _of_text(tokenizers.Characters(settings)),
+}
+"""One for each of `settings.TOKENIZERS`."""
+
+
 class Featurizer:
-    """Applies a model's feature settings."""
+    """Applies a model's feature settings. `tokens` gives a record's words, with their repeats."""
 
     def __init__(self, settings: Settings) -> None:
-        if settings.tokenizer not in TOKENIZERS:
+        if settings.tokenizer not in _BUILDERS:
             raise BadModel("the model's tokenizer comes from a newer release; upgrade nbstream")
-        self._lowercase = settings.lowercase
-
-    def tokens(self, record: Record) -> list[str]:
-        """The record's words, with their repeats."""
-        text = text_of(record)
-        return _WORDS.findall(text.lower() if self._lowercase else text)
+        self.tokens: Tokenizer = _BUILDERS[settings.tokenizer](settings)
 
 
 def features(tokens: list[str], fields: Fields | None) -> Features:

@@ -1,0 +1,64 @@
+"""The files that settings name, such as a list of stop words."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from nbstream.core.english import STOP_WORDS
+from nbstream.errors import BadSettings
+
+FILE_BYTES = 2**20
+
+_HEADER = re.compile(r"(?i)(stop[ _-]?)?words?:?")
+_COMMENT = re.compile(r"(^|\s)#.*|\|.*")
+_CELLS = re.compile(r"[,;\t]")
+_WRAPPING = " \"'“”‘’[]"
+
+
+def read_text(path: str | os.PathLike[str], what: str) -> str:
+    """A small file of settings, in UTF-8 or any encoding with a byte-order mark."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BadSettings(f"{path}: cannot read the {what}: {reason}") from None
+    if len(data) > FILE_BYTES:
+        raise BadSettings(f"{path}: a file of {what} has at most {FILE_BYTES:,} bytes")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadSettings(f"{path}, line {line}: not UTF-8; save it as UTF-8 text") from None
+
+
+def read_stop_words(name: str | os.PathLike[str]) -> list[str]:
+    """The built-in list for "english", or else the words of that file."""
+    if isinstance(name, str) and name.lower() == "english":
+        return list(STOP_WORDS)
+    text = read_text(name, "stop words")
+    if "\0" in text:
+        raise BadSettings(f"{name}: not a text file; save it as UTF-8 text")
+    rows = [
+        [cell.strip(_WRAPPING) for cell in _CELLS.split(line)]
+        for line in (_COMMENT.sub("", line) for line in text.splitlines())
+        if line.strip()
+    ]
+    words = [word.strip(_WRAPPING) for cell in _listed(rows) for word in cell.split()]
+    if not any(words):
+        raise BadSettings(f"{name}: the file holds no stop words")
+    return [word for word in words if word]
+
+
+def _listed(rows: list[list[str]]) -> list[str]:
+    """The column under a header such as "word", or else every cell."""
+    for place, row in enumerate(rows[:-1]):
+        filled = [cell for cell in row if cell]
+        for column, cell in enumerate(row):
+            if _HEADER.fullmatch(cell) and len(filled) <= 4:
+                return [cell for below in rows[place + 1 :] for cell in below[column : column + 1]]
+        is_title = place < 3 and len(filled) == 1 and " " in filled[0]
+        if filled and not is_title:
+            break
+    return [cell for row in rows for cell in row]
