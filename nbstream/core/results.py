@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+OUTCOMES = (
+    *("learned", "duplicate", "relabelled", "superseded"),
+    *("pending", "forgotten", "replayed", "rejected"),
+)
+
 
 @dataclass(slots=True)
 class Prediction:

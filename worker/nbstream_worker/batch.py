@@ -1,6 +1,7 @@
 """One batch's way from records in to records out. Nothing here talks to Kafka."""
 
 import heapq
+import time
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ from nbstream.model.upkeep import now_ms
 from nbstream_worker import wire
 from nbstream_worker.clients.base import Fetched, Outgoing
 from nbstream_worker.cursors import Cursor
+from nbstream_worker.origins import paths_for
 from nbstream_worker.topics import Topics
 
 _SCORE_ONLY = "labels and actions count only on the feedback topic (--score-only-messages)"
@@ -73,17 +75,21 @@ class Batch:
         self._pipeline = pipeline
         self.runs = [Run(*each) for each in fetched]
         self.outputs: list[Outgoing] = []
-        self.tally: Counter[str] = Counter()
-        """How many outputs there are of each kind: predictions, dead letters and each outcome."""
+        self.verdicts: Counter[str] = Counter()
+        self.outcomes: Counter[str] = Counter()
+        self.dead_letters = 0
+        self.commit_seconds: list[float] = []
 
     def decode(self) -> None:
         """Sort the records into questions, lessons and dead letters, skipping what is done."""
-        paths = self._pipeline.paths or None
+        topics, paths = self._pipeline.topics, self._pipeline.paths or None
         for number, run in enumerate(self.runs):
             fetched, published = run.fetched, run.cursor.published
             for place, offset in enumerate(fetched.offsets):
                 try:
-                    record = wire.read(fetched, place, paths)
+                    record = wire.read(
+                        fetched, place, paths and paths_for(fetched, place, topics, paths)
+                    )
                 except BadRecord as error:
                     if offset >= published:
                         run.errors.append((place, str(error)))
@@ -131,7 +137,10 @@ class Batch:
         if not order and (changes := marks(0)):
             self._pipeline.model.store.commit(Commit(marks=changes))
             self._advance()
+        started = time.monotonic()
         for receipts in self._pipeline.teacher.teach([each.lesson for each in order], marks):
+            self.commit_seconds.append(time.monotonic() - started)
+            started = time.monotonic()
             for receipt in receipts:
                 run = self.runs[order[committed].run]
                 place = run.waiting.popleft().place
@@ -162,15 +171,15 @@ class Batch:
         predictions = self._pipeline.model.predict([record for _, _, record in asked])
         for (fetched, place, _), prediction in zip(asked, predictions, strict=True):
             outputs.append(wire.answer(topics.predictions, prediction, fetched, place))
-        self.tally["predictions"] += len(asked)
+        self.verdicts.update(prediction.verdict for prediction in predictions)
 
         for run in self.runs:
             stop = run.stop()
             for place, receipt in sorted(run.receipts, key=lambda each: each[0]):
                 if place < stop:
                     outputs.append(wire.answer(topics.receipts, receipt, run.fetched, place))
-                    self.tally[receipt.outcome] += 1
+                    self.outcomes[receipt.outcome] += 1
             for place, error in run.errors:
                 if place < stop:
                     outputs.append(wire.dead_letter(topics.dead_letter, error, run.fetched, place))
-                    self.tally["dead_letters"] += 1
+                    self.dead_letters += 1

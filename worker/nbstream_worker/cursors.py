@@ -239,5 +239,9 @@ class Cursors:
             raise BrokerUnavailable(f"the topic {min(missing)} does not exist")
         return topics
 
+    def lags(self) -> dict[Partition, int]:
+        held = self._member.bounds(list(self.of)) if self.of else {}
+        return {p: max(0, offsets.stop - self.of[p].next) for p, offsets in held.items()}
+
     def published(self) -> dict[Partition, int]:
         return {partition: cursor.published for partition, cursor in self.of.items()}

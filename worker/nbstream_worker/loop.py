@@ -22,6 +22,8 @@ from nbstream_worker.clients.base import (
     Producer,
 )
 from nbstream_worker.cursors import Cursors
+from nbstream_worker.health import Health
+from nbstream_worker.metrics import Metrics
 from nbstream_worker.outage import Outage
 
 log = structlog.get_logger()
@@ -29,6 +31,7 @@ log = structlog.get_logger()
 _IDLE_POLL = 0.5
 _UPKEEP_EVERY, _UPKEEP_SLICE = 1.0, 0.1
 _CHECK_EVERY = 5.0
+_DESCRIBE_EVERY = 2.0
 _REPORT_EVERY = 30.0
 _RETRY_WHEN_FULL = 2.0
 
@@ -42,6 +45,8 @@ class Loop:
     member: Member
     producer: Producer
     group: str
+    health: Health
+    metrics: Metrics
 
     def __post_init__(self) -> None:
         self._cursors = Cursors(self.pipeline.model.store, self.client, self.member, self.group)
@@ -50,13 +55,16 @@ class Loop:
         self._warned: set[str] = set()
         self._tally: Counter[str] = Counter()
         now = time.monotonic()
-        self._upkeep_at, self._check_at = now, now + _CHECK_EVERY
+        self._upkeep_at = self._describe_at = now
+        self._check_at = now + _CHECK_EVERY
         self._report_at = now + _REPORT_EVERY
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
             fetched = self._poll()  # 1
+            started = time.monotonic()
             if self.member.joining:
+                self.health.beat(waiting_for="the group to rebalance")
                 continue
             batch = self._refresh(fetched)  # 2
             if batch.runs:
@@ -65,6 +73,7 @@ class Loop:
                 batch.score()  # 5
                 self._publish(batch)  # 6
                 self._commit(batch)  # 7
+                self._count(batch, time.monotonic() - started)
             self._tend()
         if not self.member.joining and (offsets := self._cursors.published()):
             self.member.commit(offsets, wait=True)
@@ -81,6 +90,7 @@ class Loop:
             return []
         if (partitions := self.member.take_assignment()) is not None:
             self._cursors.reassign(partitions)
+            self._describe_at = now
             log.info("partitions assigned", partitions=list(map(str, partitions)))
         return fetched
 
@@ -89,6 +99,7 @@ class Loop:
         if self._outage.due(time.monotonic()):
             with self._store_may_fail():
                 self.pipeline.model.refresh()
+                self.metrics.refreshed()
                 if self._outage.succeeded():
                     log.info("redis is back")
         cursors, answers = self._cursors, self._outage.since is None
@@ -147,7 +158,6 @@ class Loop:
                         f"{output[0]}; raise its max.message.bytes"
                     )
                 outputs.append(shorter)
-        self._tally += batch.tally
 
     def _commit(self, batch: Batch) -> None:
         offsets = {}
@@ -159,12 +169,20 @@ class Loop:
                 self._cursors.hold(cursor, _RETRY_WHEN_FULL if self._full else 0)
         self.member.commit(offsets)
 
+    def _count(self, batch: Batch, seconds: float) -> None:
+        self.metrics.published(batch, seconds)
+        self._tally += batch.outcomes
+        self._tally += Counter(predictions=batch.verdicts.total(), dead_letters=batch.dead_letters)
+
     def _tend(self) -> None:
-        """Between batches: a slice of the sweeping and trimming that is due, and a log line."""
+        """Between batches: a slice of the sweeping and trimming that is due, and the reports."""
         now = time.monotonic()
+        self.health.beat(waiting_for=None if self._outage.since is None else "Redis")
+        if now >= self._describe_at:
+            self._describe_at = now + _DESCRIBE_EVERY
+            self._describe()
         if now >= self._upkeep_at:
             self._upkeep_at = now + _UPKEEP_EVERY
-            self._warn()
             if self._outage.since is None:
                 with self._store_may_fail(), suppress(MarksChanged):
                     if not self.pipeline.teacher.upkeep.run(now + _UPKEEP_SLICE):
@@ -173,9 +191,13 @@ class Loop:
             self._report_at = now + _REPORT_EVERY
             self._report()
 
-    def _warn(self) -> None:
-        """Say what is wrong with the verdicts once, when it begins."""
+    def _describe(self) -> None:
+        """Bring the gauges up to date, and say what is wrong with the verdicts when it begins."""
         model = self.pipeline.model
+        if self.health.watched:
+            self.metrics.describe(model)
+            self.metrics.paused.set(self._full)
+            self.metrics.lagging(self._cursors.lags())
         warnings = model.scorer.warnings(model.store.counts)
         for name in warnings.keys() - self._warned:
             log.warning(warnings[name])
@@ -192,6 +214,7 @@ class Loop:
         try:
             yield
         except StoreUnavailable as error:
+            self.metrics.redis_up.set(0)
             if self._outage.failed(started, time.monotonic()):
                 log.warning("redis is away: scoring goes on, labels wait", cause=str(error))
         except ModelMissing as error:

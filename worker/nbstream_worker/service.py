@@ -8,7 +8,9 @@ import structlog
 from nbstream_worker import clients, cursors, topics
 from nbstream_worker.batch import Pipeline
 from nbstream_worker.clients.base import BrokerUnavailable, Connection
+from nbstream_worker.health import Health
 from nbstream_worker.loop import Loop
+from nbstream_worker.metrics import Metrics
 
 log = structlog.get_logger()
 
@@ -20,6 +22,8 @@ class Service:
     pipeline: Pipeline
     connection: Connection
     group: str
+    health: Health
+    metrics: Metrics
     partitions: int
     batch_size: int
     session_timeout: float
@@ -30,10 +34,13 @@ class Service:
         """Work until told to stop. An outage is an error at start, and is waited out later."""
         self._prepare()
         while not stopping.is_set():
+            self.health.beat(waiting_for="Kafka")
             try:
                 self._work(stopping)
             except BrokerUnavailable as error:
                 log.warning("connecting to kafka again", cause=str(error))
+                self.metrics.kafka_up.set(0)
+                self.metrics.lagging({})
                 stopping.wait(_RECONNECT_PAUSE)
         log.info("stopped")
 
@@ -68,4 +75,6 @@ class Service:
             client.producer() as producer,
             client.member(self.group, inputs, self.batch_size, self.session_timeout) as member,
         ):
-            Loop(self.pipeline, client, member, producer, self.group).run(stopping)
+            self.metrics.kafka_up.set(1)
+            reports = self.health, self.metrics
+            Loop(self.pipeline, client, member, producer, self.group, *reports).run(stopping)

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -20,6 +21,8 @@ from nbstream_worker import logs
 from nbstream_worker.batch import Pipeline
 from nbstream_worker.clients.base import Connection
 from nbstream_worker.commands import options as kafka_options
+from nbstream_worker.health import Health, serving
+from nbstream_worker.metrics import Metrics
 from nbstream_worker.service import Service
 from nbstream_worker.topics import Topics
 
@@ -69,6 +72,18 @@ _PATIENCE = 5.0
     default="8s",
     help="How long the group waits for a silent worker before it moves its partitions.",
 )
+@option(
+    "--http-port",
+    type=click.IntRange(1, 65535),
+    help="Serve /metrics, /healthz and /readyz on this port.",
+)
+@option("--http-host", default="127.0.0.1", help="The address to serve them on.")
+@option(
+    "--stuck-after",
+    type=options.Duration(),
+    default="2m",
+    help="/healthz fails once the loop has not come round for so long.",
+)
 @option("--log-level", type=click.Choice(logs.LEVELS, False), default="info", help="What to log.")
 @option(
     "--log-format",
@@ -88,6 +103,9 @@ def worker(
     labels: tuple[str, ...],
     paths: Paths,
     score_only_messages: bool,
+    http_port: int | None,
+    http_host: str,
+    stuck_after: float,
     log_level: str,
     log_format: str,
     **service: Any,
@@ -110,7 +128,10 @@ def worker(
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
 
-    model = Model(store, settings, scoring, window)
-    teacher = Teacher(model, labels, _PATIENCE, calibration_sources or None)
-    pipeline = Pipeline(model, teacher, topics, paths, score_only_messages)
-    Service(pipeline, connection, group or f"{topics.prefix}.{store.name}", **service).run(stopping)
+    health, metrics = Health(stuck_after), Metrics()
+    with serving(http_host, http_port, health, metrics.registry) if http_port else nullcontext():
+        model = Model(store, settings, scoring, window)
+        teacher = Teacher(model, labels, _PATIENCE, calibration_sources or None)
+        pipeline = Pipeline(model, teacher, topics, paths, score_only_messages)
+        group = group or f"{topics.prefix}.{store.name}"
+        Service(pipeline, connection, group, health, metrics, **service).run(stopping)
