@@ -9,6 +9,7 @@ from nbstream.core import limits, tokenizers
 from nbstream.core.content import text_of
 from nbstream.core.records import Fields, Record
 from nbstream.core.settings import Settings
+from nbstream.core.spam import tokenizer as spam
 from nbstream.errors import BadModel
 
 Tokenizer = Callable[[Record], list[str]]
@@ -40,6 +41,7 @@ _BUILDERS: dict[str, Callable[[Settings], Tokenizer]] = {
     "words": _words,
     "unicode": lambda settings: _of_text(tokenizers.UnicodeWords(settings)),
     "characters": lambda settings: _of_text(tokenizers.Characters(settings)),
+    "spam": lambda settings: spam.tokens,
 }
 """One for each of `settings.TOKENIZERS`."""
 

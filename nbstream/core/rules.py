@@ -8,6 +8,7 @@ import numpy as np
 
 from nbstream.core.arrays import Floats, Ints
 from nbstream.core.counts import Counts
+from nbstream.core.spam import rule as spam
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,18 @@ class TfIdf(Rule):
         return totals
 
 
+class Spam(Rule):
+    """The mean strength of a message's evidence, so that its length does not decide its rank."""
+
+    distinct = True
+
+    def weights(self, counts: Counts, rows: Ints) -> Floats:
+        return spam.weights(counts, rows, self.alpha)
+
+    def divisors(self, weights: Floats, firsts: Ints) -> Floats:
+        return spam.divisors(weights, firsts)
+
+
 def _idf(counts: Counts, frequencies: Ints) -> Floats:
     idf: Floats = np.log((counts.documents.sum() + 1) / (frequencies + 1)) + 1
     return idf
@@ -119,4 +132,5 @@ RULES: dict[str, type[Rule]] = {
     "bernoulli": Bernoulli,
     "complement": Complement,
     "tfidf": TfIdf,
+    "spam": Spam,
 }

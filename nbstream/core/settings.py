@@ -18,6 +18,7 @@ TOKENIZERS: dict[str, tuple[str, ...]] = {
     "words": _FOR_WORDS,
     "unicode": _FOR_WORDS,
     "characters": (*_FOR_TEXT, "char_ngrams"),
+    "spam": (),
 }
 """Each tokenizer, and the preprocessing that applies to it. `features` builds them."""
 
@@ -83,7 +84,7 @@ class Settings:
         return settings
 
 
-PRESETS = {"textbook": Settings()}
+PRESETS = {"textbook": Settings(), "spam": Settings("spam", rule="spam", tokenizer="spam")}
 
 
 def _stored_form(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,69 @@
+"""Text as a reader sees it: without invisible characters, styled letters or look-alikes."""
+
+import unicodedata
+from contextlib import suppress
+from functools import cache
+from string import ascii_uppercase
+
+import regex
+
+from nbstream.core.spam.lookalikes import latin_twins, unmix
+
+_UNSEEN = regex.compile(
+    r"(?V1)[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}[\p{Cc}--\s]"
+    # Marks that only strike a letter through, enclose it or draw a line along it.
+    r"[\p{ccc=Overlay}&&\p{Inherited}]\p{Me}\u0305\u0332\u0333\u033f]+"
+)
+# A joiner shows, and is spelling, after a virama or where it parts two cursive letters (RFC 5892).
+_SPELLING = regex.compile(
+    r"((?<=\p{ccc=Virama})[\u200c\u200d]|(?<=[\p{jt=D}\p{jt=L}]\p{Mn}?)\u200c(?=[\p{jt=D}\p{jt=R}]))"
+)
+_PILED_MARKS = regex.compile(r"[\u0300-\u036f]{3,}")
+_STYLES = (
+    "LATIN LETTER SMALL CAPITAL",
+    "NEGATIVE CIRCLED LATIN CAPITAL LETTER",
+    "NEGATIVE SQUARED LATIN CAPITAL LETTER",
+    "PARENTHESIZED LATIN CAPITAL LETTER",
+    "PARENTHESIZED LATIN SMALL LETTER",
+)
+
+
+def visible(text: str) -> str:
+    """Drop the characters that show nothing."""
+    if "\u200c" not in text and "\u200d" not in text:
+        return _UNSEEN.sub("", text)
+    parts = _SPELLING.split(text)
+    parts[::2] = [_UNSEEN.sub("", part) for part in parts[::2]]
+    return "".join(parts)
+
+
+def plain(text: str) -> str:
+    """Write visible text in ordinary letters.
+
+    >>> plain("ＦＲＥＥ 𝐜𝐚𝐬𝐡 ᴘʀɪᴢᴇ")
+    'FREE cash prize'
+    """
+    if text.isascii():
+        return text
+    styled, table = _styled()
+    if styled.search(text):
+        text = text.translate(table)
+    text = unicodedata.normalize("NFKC", _PILED_MARKS.sub("", text))
+    # NFKC takes one everyday vowel of Thai and of Lao apart.
+    return unmix(text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3"))
+
+
+@cache
+def _styled() -> tuple[regex.Pattern[str], dict[int, str]]:
+    """The styled letters and digits that NFKC does not make plain, found by their names."""
+    table = {twin: letter for twin, letter in latin_twins().items() if "\u0250" <= twin < "\u02b0"}
+    for style in _STYLES:
+        for letter in ascii_uppercase:
+            with suppress(KeyError):
+                styled = unicodedata.lookup(f"{style} {letter}")
+                table[styled] = letter.lower() if "SMALL" in style else letter
+    for symbol in map(chr, [*range(0x2460, 0x2500), *range(0x2776, 0x2794)]):
+        if symbol.isdigit():
+            table[symbol] = str(unicodedata.digit(symbol))
+    table["\N{BRAILLE PATTERN BLANK}"] = " "
+    return regex.compile(f"[{''.join(table)}]"), str.maketrans(table)

@@ -1,0 +1,36 @@
+"""The spam rule: the mean strength of a message's evidence, where Naive Bayes takes the sum."""
+
+import numpy as np
+
+from nbstream.core.arrays import Floats, Ints
+from nbstream.core.counts import Counts
+
+_SMOOTHING = 0.1
+"""The part of a message that an alpha of 1 adds to each count."""
+_HALF_VOTE = 2.0
+"""A feature with a weight of this size counts as half a vote, and a decisive one as a whole."""
+_EMPTY_VOTES = 2.0
+"""Votes for no class, which keep a message with one or two known features from being extreme."""
+_SCALE = 4.0
+"""Sets the evidence against the log prior. With less, a rare class seldom wins."""
+
+
+def weights(counts: Counts, rows: Ints, alpha: float) -> Floats:
+    """0 for the class that a feature favours, and minus the squared gap for each other class.
+
+    Each class's count is compared with what its share of all features would give it. A feature
+    that a small class has never had is thus no evidence against it, until it is a common one.
+    """
+    seen, totals = counts.presences(rows), counts.total_presences
+    expected = np.outer(totals / totals.sum(), seen.sum(axis=0))
+    smoothing = alpha * _SMOOTHING
+    surprise = np.log((seen + smoothing) / (expected + smoothing))
+    found: Floats = -np.square(surprise.max(axis=0) - surprise)
+    return found
+
+
+def divisors(weights: Floats, firsts: Ints) -> Floats:
+    """Each message's votes. Dull features have none, so they do not water down telling ones."""
+    strength = -weights.min(axis=0)
+    votes: Floats = np.add.reduceat(strength / (strength + _HALF_VOTE), firsts)
+    return (votes + _EMPTY_VOTES) / _SCALE
