@@ -1,0 +1,97 @@
+"""From a file's records to labelled examples. The ledger says what each record does."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nbstream.core import tables
+from nbstream.core.features import Features, Featurizer, features
+from nbstream.core.ledger import NO_ENTRY, Claim, Entry, Stamp, Withdrawal
+from nbstream.core.records import FORGET, Record
+
+_ANY_TIME: Stamp = (0, "", 0, 0)
+
+
+class Example(NamedTuple):
+    record: Record
+    """The record that brought the content. Its own label may have been corrected since."""
+    tokens: list[str]
+    label: str
+
+
+class Change(NamedTuple):
+    """From here on, an id counts as this example, or with None not at all."""
+
+    id: str
+    example: Example | None
+
+
+@dataclass(slots=True)
+class Dataset:
+    changes: list[Change] = field(default_factory=list)
+    standing: dict[str, Example] = field(default_factory=dict)
+    """What `train` would hold after the last record, in order of arrival."""
+    records: int = 0
+
+
+def load(records: Iterable[Record], featurizer: Featurizer) -> Dataset:
+    dataset, ledger = Dataset(), _Ledger()
+    contents: list[tuple[Record, list[str]]] = []
+    # One string for each word, however often it occurs: a token then costs a pointer.
+    words: dict[str, str] = {}
+    for record in records:
+        dataset.records += 1
+        place = None
+        if record.has_content:
+            place, tokens = len(contents), featurizer.tokens(record)
+            contents.append((record, list(map(words.setdefault, tokens, tokens))))
+        for id, entry in ledger.apply(record, place):
+            if entry.label is not None and entry.content is not None:
+                example = Example(*contents[entry.content.words["place"]], entry.label)
+                dataset.standing[id] = example
+                dataset.changes.append(Change(id, example))
+            elif dataset.standing.pop(id, None):
+                dataset.changes.append(Change(id, None))
+    return dataset
+
+
+def delta_of(examples: Iterable[Example]) -> tables.Delta:
+    """What learning these adds to the counts."""
+    delta: tables.Delta = defaultdict(dict)
+    for record, tokens, label in examples:
+        claim = Claim(_ANY_TIME, None, label, features(tokens, record.fields))
+        tables.add_entry(delta, Entry((claim,)), +1)
+    return {name: table for name, table in delta.items() if table}
+
+
+class _Ledger:
+    """A ledger whose entries hold a content's place in a list, to spare a copy of its words."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, Entry] = {}
+        self._by_source: dict[str, dict[str, None]] = defaultdict(dict)
+        self._now, self._count = time.time_ns() // 10**6, 0
+
+    def apply(self, record: Record, place: int | None) -> Iterator[tuple[str, Entry]]:
+        """The entries that a record touches, as it leaves them."""
+        self._count += 1
+        id, source, stamp = record.id, record.source, (self._now, "", 0, self._count)
+        if id is None:
+            assert source is not None
+            withdrawal = Withdrawal().add(record.since or 0, stamp)
+            touched = {
+                each: self._entries[each].withdraw(source, withdrawal)
+                for each in self._by_source[source]
+            }
+        elif record.action == FORGET:
+            touched = {id: self._entries.get(id, NO_ENTRY).forget(stamp)}
+        else:
+            content = None if place is None else Features({"place": place}, {})
+            claim = Claim(stamp, source, record.label, content, withdrawn=record.label is None)
+            touched = {id: self._entries.get(id, NO_ENTRY).claim(claim)}
+            if source is not None:
+                self._by_source[source][id] = None
+        self._entries.update(touched)
+        return iter(touched.items())
