@@ -1,12 +1,16 @@
-"""The files that settings name, such as a list of stop words."""
+"""The files that settings name: stop words and hand-written rules."""
 
 import json
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nbstream.core.english import STOP_WORDS
 from nbstream.errors import BadSettings
+
+if TYPE_CHECKING:
+    from nbstream.core.hand_rules import HandRules
 
 FILE_BYTES = 2**20
 
@@ -16,7 +20,7 @@ _CELLS = re.compile(r"[,;\t]")
 _WRAPPING = " \"'“”‘’[]"
 
 
-def read_text(path: str | os.PathLike[str], what: str) -> str:
+def _read_text(path: str | os.PathLike[str], what: str) -> str:
     """A small file of settings, in UTF-8 or any encoding with a byte-order mark."""
     try:
         with Path(path).open("rb") as file:
@@ -27,19 +31,26 @@ def read_text(path: str | os.PathLike[str], what: str) -> str:
     if len(data) > FILE_BYTES:
         raise BadSettings(f"{path}: a file of {what} has at most {FILE_BYTES:,} bytes")
     try:
-        return data.decode(json.detect_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadSettings(f"{path}, line {line}: not UTF-8; save it as UTF-8 text") from None
+    if "\0" in text:
+        raise BadSettings(f"{path}: not a text file; save it as UTF-8 text")
+    return text
+
+
+def read_hand_rules(path: str | os.PathLike[str]) -> "HandRules":
+    from nbstream.core.hand_rules_toml import parse
+
+    return parse(_read_text(path, "hand-written rules"), str(path))
 
 
 def read_stop_words(name: str | os.PathLike[str]) -> list[str]:
     """The built-in list for "english", or else the words of that file."""
     if isinstance(name, str) and name.lower() == "english":
         return list(STOP_WORDS)
-    text = read_text(name, "stop words")
-    if "\0" in text:
-        raise BadSettings(f"{name}: not a text file; save it as UTF-8 text")
+    text = _read_text(name, "stop words")
     rows = [
         [cell.strip(_WRAPPING) for cell in _CELLS.split(line)]
         for line in (_COMMENT.sub("", line) for line in text.splitlines())

@@ -13,7 +13,8 @@ _UNSPACED = (
 _LETTER = r"[\p{L}\p{N}_]"
 
 SPACED_WORD = rf"[{_LETTER}--{_UNSPACED}][[{_LETTER}\p{{M}}]--{_UNSPACED}]*"
-UNSPACED_LETTER = rf"{_UNSPACED}\p{{M}}*"
+UNSPACED_LETTER = rf"{_UNSPACED}[\p{{M}}\u0e33\u0eb3]*"
+"""With its marks, and with the Thai or Lao vowel am, which is written like one."""
 MARK = r"[[\p{P}\p{S}]--_]"
 """Punctuation or a symbol. The underscore is a word character."""
 
@@ -39,4 +40,6 @@ def normal(text: str) -> str:
         return text
     # Normalising sorts each letter's marks in quadratic time, and can make a text 18 times as long.
     text = _PILE.sub(r"\1", _INVISIBLE.sub("", text))
-    return unicodedata.normalize("NFKC", text)[: limits.TEXT_CHARACTERS]
+    text = unicodedata.normalize("NFKC", text)[: limits.TEXT_CHARACTERS]
+    # NFKC takes the vowel am apart.
+    return text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")
