@@ -56,6 +56,13 @@ REDIS = Program(
     7,
     {"conda": "redis-server>=7", "apt-get": "redis-server", "dnf": "redis", "brew": "redis"},
 )
+VALKEY = Program(
+    "Valkey",
+    "valkey-server",
+    r"v=(\d+)",
+    7,
+    {"conda": "valkey-server", "apt-get": "valkey-server", "dnf": "valkey", "brew": "valkey"},
+)
 
 
 def cache() -> Path:

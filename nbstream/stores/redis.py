@@ -1,8 +1,7 @@
 """A model in Redis, shared by any number of writers, each with a local replica of the counts."""
 
 import secrets
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
 import orjson
 
@@ -10,58 +9,40 @@ from nbstream.core import tables
 from nbstream.core.commit import Commit
 from nbstream.core.counts import Counts
 from nbstream.core.index import Span
-from nbstream.core.settings import FORMAT, Settings, Window, check_format
+from nbstream.core.settings import FORMAT, Settings, Window
 from nbstream.errors import BadModel, ModelMissing
+from nbstream.stores import redis_url
 from nbstream.stores.base import LedgerChanged, MarksChanged, Store
-from nbstream.stores.redis_link import Argument, Link, Script
+from nbstream.stores.redis_link import Link, Moved, Script
+from nbstream.stores.redis_log import Change, LostTrack, Position, describe, follow
+from nbstream.stores.redis_primary import Argument
 
 _CREATE = Script("create")
-_DESCRIBE = Script("describe", "no-writes")
-_FOLLOW = Script("follow", "no-writes")
 _FIND = Script("find", "no-writes")
 _COMMIT_GROWING = Script("commit")
 _COMMIT_SHRINKING = Script("commit", "allow-oom")
 
-_ENTRIES_AT_ONCE = 16
 _CELLS_AT_ONCE = 5000
 
 
-class _Position(NamedTuple):
-    """A place in a model's history. Versions repeat after a failover; tokens do not."""
-
-    identity: bytes
-    version: int
-    token: bytes
-
-
-class _Change(NamedTuple):
-    """A change-log entry: the new values, so applying one twice does no harm."""
-
-    cells: bytes
-    values: bytes
-
-    def apply(self, counts: Counts) -> None:
-        cells, values = orjson.loads(self.cells), orjson.loads(self.values)
-        for (name, keys), numbers in zip(cells, values, strict=True):
-            counts.assign(name, keys, numbers)
-
-
-class _LostTrack(Exception):
-    """The change log no longer leads from the replica to the model."""
-
-
 class RedisStore(Store):
-    def __init__(self, url: str, name: str = "default") -> None:
-        self._link = Link(url)
+    def __init__(
+        self, url: str, name: str = "default", options: Mapping[str, str] | None = None
+    ) -> None:
+        self._link = Link(redis_url.parse(url, options), name)
+        self._keys = self._link.keys
         super().__init__(name, self._link.address)
-        self._position: _Position | None = None
-
-    def _keys(self, *names: str) -> list[str]:
-        """The braces put all of a model's keys into one slot of a cluster."""
-        return [f"nbstream:{{{self.name}}}:{name}" for name in names]
+        self._position: Position | None = None
 
     def refresh(self) -> None:
+        try:
+            self._refresh()
+        except Moved:  # It only reads, so it can begin again at the new primary.
+            self._refresh()
+
+    def _refresh(self) -> None:
         self._link.drop_if_stale()
+        self._link.require_lasting()
         while True:
             try:
                 if self._position is None:
@@ -69,78 +50,43 @@ class RedisStore(Store):
                 else:
                     self._catch_up(self._position)
                 return
-            except _LostTrack:
+            except LostTrack:
                 self._position = None
 
-    def _catch_up(self, position: _Position) -> None:
-        changes: list[_Change] = []
-        position, marks = self._follow(position, changes)
-        for change in changes:
-            change.apply(self.counts)
+    def _catch_up(self, position: Position) -> None:
+        changes: list[Change] = []
+        position, marks = follow(self._link, position, changes)
+        _apply(changes, self.counts)
         self._position, self.version, self.marks = position, position.version, marks
-
-    def _follow(
-        self, position: _Position, changes: list[_Change]
-    ) -> tuple[_Position, dict[str, str]]:
-        """Collect the changes since a position. Returns the model's position and its marks."""
-        keys = self._keys("model", "marks", "log")
-        while True:
-            state, marks, entries = self._link.run(
-                _FOLLOW, keys, (position.version, _ENTRIES_AT_ONCE)
-            )
-            if state[0] != position.identity:
-                raise _LostTrack
-            for _, fields in entries:
-                entry = _pairs(fields)
-                if entry[b"after"] != position.token:
-                    raise _LostTrack
-                changes.append(_Change(entry[b"cells"], entry[b"values"]))
-                position = _Position(position.identity, position.version + 1, entry[b"token"])
-            if position.token == state[2]:
-                return position, _pairs([mark.decode() for mark in marks])
-            if not entries:
-                raise _LostTrack
 
     def _load(self) -> None:
         """Scan the tables while others write, then replay what they wrote meanwhile."""
-        fields, labels = self._link.run(_DESCRIBE, self._keys("model", tables.DOCUMENTS))
-        header = _pairs(fields)
-        where = f"the model {self.name!r} in Redis at {self.address}"
-        if not header:
+        if (header := describe(self._link)) is None:
             if self.settings is not None:
-                raise ModelMissing(f"{where} is gone")
+                raise ModelMissing(f"{self._link.where} is gone")
             return
-        stated = header.get(b"format", b"")
-        check_format(int(stated) if stated.isdigit() else None, where)
-        try:
-            settings = Settings.decode(header[b"settings"].decode())
-            position = _Position(header[b"identity"], int(header[b"version"]), header[b"token"])
-        except (KeyError, ValueError):
-            raise BadModel(f"{where} has a damaged header") from None
-
-        counts = Counts()
-        changes: list[_Change] = []
-        for name in tables.names(label.decode() for label in labels):
+        counts, position = Counts(), header.position
+        changes: list[Change] = []
+        for name in tables.names(header.labels):
             for page in self._pages(name, _CELLS_AT_ONCE):
-                counts.assign(name, [key.decode() for key in page], map(int, page.values()))
+                try:
+                    counts.assign(name, [key.decode() for key in page], map(int, page.values()))
+                except (ValueError, LookupError, OverflowError):
+                    raise BadModel(
+                        f"{self._link.where} has a damaged count; run `nbstream verify`"
+                    ) from None
                 # Collected as we go, or a busy log could outrun a long load.
-                position, _ = self._follow(position, changes)
-        position, marks = self._follow(position, changes)
-        for change in changes:
-            change.apply(counts)
-        self.settings, self.counts, self.marks = settings, counts, marks
+                position, _ = follow(self._link, position, changes)
+        position, marks = follow(self._link, position, changes)
+        _apply(changes, counts)
+        self.settings, self.counts, self.marks = header.settings, counts, marks
         self._position, self.version = position, position.version
 
     def _pages(self, name: str, size: int) -> Iterator[dict[bytes, bytes]]:
-        cursor = b"0"
-        while True:
-            cursor, flat = self._link.call("HSCAN", *self._keys(name), cursor, "COUNT", size)
-            if flat:
-                yield _pairs(flat)
-            if cursor == b"0":
-                return
+        return filter(None, self._link.pages(name, size))
 
     def create(self, settings: Settings, window: Window) -> None:
+        self._link.require_lasting()
         keys = self._keys("model", "marks", "log", "ledger", tables.DOCUMENTS)
         arguments = (FORMAT, settings.encode(), secrets.token_hex(8), window.encode())
         if self._link.run(_CREATE, keys, arguments) == b"remains":
@@ -166,6 +112,7 @@ class RedisStore(Store):
             self.refresh()
         if self._position is None:
             raise ModelMissing(f"there is no model {self.name!r} in Redis at {self.address}")
+        self._link.require_lasting()
         plan = {
             "marks": list(commit.marks),
             "marks_expected": [expected for expected, _ in commit.marks.values()],
@@ -183,7 +130,7 @@ class RedisStore(Store):
         ]
         for expected, wanted in commit.ledger.values():
             arguments += (expected or b"", wanted or b"")
-        keys = self._keys("model", "marks", "log", "ledger", "index", tables.DOCUMENTS)
+        keys = self._keys("model", "marks", "log", "ledger", "index", tables.DOCUMENTS, "watch")
         script = _COMMIT_GROWING if commit.grows else _COMMIT_SHRINKING
         reply = self._link.run(script, keys + self._keys(*commit.counts), arguments)
 
@@ -208,5 +155,7 @@ class RedisStore(Store):
         self._link.close()
 
 
-def _pairs(flat: list[Any]) -> dict[Any, Any]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))
+def _apply(changes: list[Change], counts: Counts) -> None:
+    for change in changes:
+        for name, keys, values in change.tables():
+            counts.assign(name, keys, values)

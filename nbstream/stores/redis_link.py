@@ -2,28 +2,24 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, TypeVar
 
-import redis
-from redis.backoff import NoBackoff
-from redis.connection import parse_url
-from redis.retry import Retry
+from redis import exceptions
 
-from nbstream.errors import BadModel, BadSettings, StoreFull, StoreUnavailable
+from nbstream.errors import BadModel, StoreFull, StoreUnavailable
+from nbstream.stores.redis_primary import FAILURES, Argument, Finder, Server, explain, pairs
+from nbstream.stores.redis_url import Target
 
-Argument = str | bytes | int
+T = TypeVar("T")
 
-_DEFAULTS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
-# A URL that is shared with other programs may ask for replies in other shapes.
-_FIXED = {
-    "protocol": 2,
-    "decode_responses": False,
-    "encoding": "utf-8",
-    "retry": Retry(NoBackoff(), 0),
-}
+_RECHECK_SECONDS = 1.0
+
+
+class Moved(StoreUnavailable):
+    """Another server has the model now. The call did nothing, and the next looks for it afresh."""
 
 
 class Script:
@@ -38,62 +34,102 @@ class Script:
 class Link:
     """A call is never retried: it may have run, and a scan's cursor belongs to one server."""
 
-    def __init__(self, url: str) -> None:
-        self._client: redis.Redis | None = None
+    def __init__(self, target: Target, model: str) -> None:
+        self.address = str(target)
+        self.where = f"the model {model!r} in Redis at {self.address}"
+        self._target, self._model = target, model
+        self._finder = Finder(target, *self.keys("model"))
+        self._server: Server | None = None
         self._owner = os.getpid()
-        try:
-            parts = urlsplit(url)
-            self.address = parts.path if parts.scheme == "unix" else parts.netloc.split("@")[-1]
-            self._options = _DEFAULTS | parse_url(url) | _FIXED  # type: ignore[no-untyped-call]
-            redis.ConnectionPool(**self._options).make_connection()  # Checks, without connecting.
-        except (ValueError, TypeError, redis.RedisError):
-            # The library's message may quote a password.
-            raise BadSettings("the store's URL is not like redis://HOST:PORT/DB") from None
+        self._policy: str | None = None
+        self._recheck_at = 0.0
+
+    def keys(self, *names: str) -> list[str]:
+        """The braces put all of a model's keys into one slot of a cluster."""
+        return [f"nbstream:{{{self._model}}}:{name}" for name in names]
 
     def call(self, *command: Argument) -> Any:
-        try:
-            if self._client is None:
-                self._client = self._connect()
-            return self._client.execute_command(*command)  # type: ignore[no-untyped-call]
-        except redis.exceptions.NoScriptError:
-            raise
-        except redis.exceptions.OutOfMemoryError:
-            raise StoreFull(
-                f"Redis at {self.address} is full: raise maxmemory, or shrink the model with "
-                "`nbstream window` or `nbstream forget`"
-            ) from None
-        except (redis.RedisError, OSError) as error:
-            self.close()
-            if str(error).startswith("WRONGTYPE"):
-                raise BadModel(f"a key of the model at {self.address} has another type") from None
-            raise StoreUnavailable(f"cannot use Redis at {self.address}: {error}") from None
+        return self._use(lambda server: server.call(*command))
+
+    def ask(self, *command: Argument) -> Any:
+        """A command that may be forbidden. None if it is."""
+        return self._use(lambda server: server.ask(*command))
 
     def run(self, script: Script, keys: Sequence[str], arguments: Sequence[Argument] = ()) -> Any:
         try:
             return self.call("EVALSHA", script.digest, len(keys), *keys, *arguments)
-        except redis.exceptions.NoScriptError:
+        except exceptions.NoScriptError:
             return self.call("EVAL", script.source, len(keys), *keys, *arguments)
 
-    def drop_if_stale(self) -> None:
-        """Between calls, let go of a connection that the server closed or that a fork shares."""
-        if self._client is None or self._client.connection is None:
-            return
+    def pages(self, name: str, size: int, command: str = "HSCAN") -> Iterator[dict[bytes, bytes]]:
+        """Every field that a key has throughout, at least once. A page may be empty."""
+        cursor = b"0"
+        while True:
+            cursor, flat = self.call(command, *self.keys(name), cursor, "COUNT", size)
+            yield pairs(flat)
+            if cursor == b"0":
+                return
+
+    def require_primary(self) -> None:
+        """A demoted primary goes on answering reads, from data that may be old or half loaded."""
         try:
-            stale = self._owner != os.getpid() or self._client.connection.can_read()
-        except (redis.RedisError, OSError):
-            stale = True
-        if stale:
+            self._use(Server.require_primary)
+        except StoreUnavailable as error:
+            raise Moved(str(error)) from None
+
+    def require_lasting(self) -> None:
+        """Refuse a server that may evict keys, as far as it tells."""
+        self._use(lambda server: None)
+        if self._policy is not None and self._policy.startswith("allkeys-"):
+            policy = self._policy
+            self.close()  # So that the next call sees at once if it has been put right.
+            raise BadModel(
+                f"Redis at {self.address} has maxmemory-policy {policy}, so it may evict parts of "
+                "the model. Set the policy to noeviction and run `nbstream verify`, or move the "
+                "model to another Redis with `nbstream copy`"
+            )
+
+    def drop_if_stale(self) -> None:
+        """Between calls, let go of a connection that is closed, shared with a fork or demoted."""
+        if (server := self._server) is None:
+            return
+        if self._owner != os.getpid() or server.hung_up:
             self.close()
+        elif time.monotonic() >= self._recheck_at:
+            self.require_primary()
+            self._use(self._read_policy)
 
     def close(self) -> None:
-        if self._client is not None:
-            self._client.close()
-            self._client = None
+        if self._server is not None:
+            self._server.close()
+            self._server = None
 
-    def _connect(self) -> redis.Redis:
-        pool = redis.ConnectionPool(**self._options)
-        client = redis.Redis(connection_pool=pool, single_connection_client=True)
-        client.auto_close_connection_pool = True
-        self._owner = os.getpid()
-        client.response_callbacks.clear()  # Replies keep the protocol's own shapes.
-        return client
+    def _use(self, action: Callable[[Server], T]) -> T:
+        try:
+            return action(self._server or self._connect())
+        except exceptions.NoScriptError:
+            raise
+        except exceptions.OutOfMemoryError:
+            raise StoreFull(
+                f"Redis at {self.address} is full: raise maxmemory, or shrink the model with "
+                "`nbstream window` or `nbstream forget`"
+            ) from None
+        except FAILURES as error:
+            self.close()
+            if str(error).startswith("WRONGTYPE"):
+                raise BadModel(f"a key of the model at {self.address} has another type") from None
+            moved = isinstance(error, exceptions.MovedError | exceptions.ReadOnlyError)
+            message = f"cannot use Redis at {self.address}: {explain(error, self._target)}"
+            raise (Moved if moved else StoreUnavailable)(message) from None
+        except BaseException:
+            self.close()  # Interrupted, perhaps with a reply still to come.
+            raise
+
+    def _connect(self) -> Server:
+        self._server, self._owner = self._finder.connect(), os.getpid()
+        self._read_policy(self._server)
+        return self._server
+
+    def _read_policy(self, server: Server) -> None:
+        self._policy = server.eviction_policy()
+        self._recheck_at = time.monotonic() + _RECHECK_SECONDS

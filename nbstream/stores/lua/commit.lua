@@ -1,10 +1,10 @@
 -- Apply one commit, or nothing. Redis does not undo a script that fails half way, so every check
 -- and every read comes before the first write.
 --
--- KEYS: model, marks, log, ledger, index, documents, then one key per table that changes.
+-- KEYS: model, marks, log, ledger, index, documents, watch, then one key per table that changes.
 -- ARGV: the model's identity, a fresh token, the plan (JSON), the cells' names (JSON: per table,
 --       its name and its keys), then the expected and the new bytes of each ledger entry.
-local model, marks, log, ledger, index, documents = unpack(KEYS, 1, 6)
+local model, marks, log, ledger, index, documents, watch = unpack(KEYS, 1, 7)
 local plan, cells = cjson.decode(ARGV[3]), cjson.decode(ARGV[4])
 local CHUNK = 2000 -- unpack fails at 8,000 values
 
@@ -52,7 +52,7 @@ if not replace(ledger, plan.ledger, function(i) return ARGV[3 + 2 * i] end,
 -- 2. Work out the new counts.
 local size, results = tonumber(state[4]), {}
 for t = 1, #cells do
-  local key, fields, amounts = KEYS[6 + t], cells[t][2], plan.amounts[t]
+  local key, fields, amounts = KEYS[7 + t], cells[t][2], plan.amounts[t]
   local signed = string.sub(cells[t][1], 1, 7) == 'fields:'
   local values, put, drop, n = get(key, fields), {}, {}, 0
   for i = 1, #fields do
@@ -74,8 +74,16 @@ for t = 1, #cells do
   writes[#writes + 1] = {key, put, drop}
   results[t] = table.concat(values, ',')
 end
-redis.call('ZCARD', index) -- These two fail now, not later, if the key has another type.
+redis.call('ZCARD', index) -- These fail now, not later, if the key has another type.
 redis.call('XLEN', log)
+local watched = redis.call('HLEN', watch) > 0
+for _, command in ipairs({{'HSET', model, '', ''}, {'HDEL', model, ''}, {'ZADD', index, 0, ''},
+    {'ZREM', index, ''}, {'XADD', log, '*', '', ''}, {'XTRIM', log, 'MAXLEN', 0},
+    {'XRANGE', log, '-', '+'}, {'UNLINK', log}, {'EXISTS', log}}) do
+  if not redis.acl_check_cmd(unpack(command)) then
+    return redis.error_reply('NOPERM this user may not run ' .. command[1])
+  end
+end
 
 -- 3. Write.
 for _, change in ipairs(writes) do
@@ -86,6 +94,16 @@ write('ZREM', index, plan.index_remove)
 local scored = {}
 for i, member in ipairs(plan.index_add) do scored[2 * i - 1], scored[2 * i] = '0', member end
 write('ZADD', index, scored)
+if watched then -- `nbstream verify` is scanning the ledger, and has to read these entries again.
+  local noted = {}
+  for i, key in ipairs(plan.ledger) do
+    if ARGV[3 + 2 * i] ~= ARGV[4 + 2 * i] then
+      noted[#noted + 1] = key
+      noted[#noted + 1] = ''
+    end
+  end
+  write('HSET', watch, noted)
+end
 if #cells == 0 then return 'ok' end
 
 -- 4. Log the new values for the replicas. Loading afresh costs about as much as reading a log of
@@ -100,10 +118,10 @@ local function append()
 end
 if redis.call('EXISTS', documents) == 0 then
   -- Nothing is left to follow, and the log would keep the forgotten words.
-  redis.call('DEL', log)
+  redis.call('UNLINK', log)
   logged = 0
 elseif type(append()) == 'table' then -- The log is ahead of the model, as after a partial restore.
-  redis.call('DEL', log)
+  redis.call('UNLINK', log)
   append()
   logged = bytes
 end

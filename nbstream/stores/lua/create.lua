@@ -2,7 +2,7 @@
 -- KEYS: model, marks, log, ledger, documents.  ARGV: format, settings, identity, window.
 if redis.call('EXISTS', KEYS[1]) == 1 then return 'exists' end
 if redis.call('EXISTS', KEYS[4], KEYS[5]) > 0 then return 'remains' end
-redis.call('DEL', KEYS[2], KEYS[3])
+redis.call('UNLINK', KEYS[2], KEYS[3])
 redis.call('HSET', KEYS[1], 'format', ARGV[1], 'settings', ARGV[2], 'identity', ARGV[3],
   'version', 0, 'token', ARGV[3], 'cells', 0, 'log_bytes', 0)
 if ARGV[4] ~= '' then redis.call('HSET', KEYS[2], 'window', ARGV[4]) end
