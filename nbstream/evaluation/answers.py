@@ -32,6 +32,7 @@ class Answers:
             self.predictions.update(zip(columns, predictions, strict=True))
         self.predicted[columns] = [self._places.get(p.label or "", NO_ANSWER) for p in predictions]
         self.verdicts[columns] = [self._verdicts[each.verdict] for each in predictions]
+        self.scores[:, columns] = -np.inf  # A forgotten message that returns is scored again.
         for label in predictions[0].log_scores:
             self.scores[self._places[label], columns] = [p.log_scores[label] for p in predictions]
 

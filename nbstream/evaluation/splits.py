@@ -52,7 +52,8 @@ def depths(labels: Sequence[str], seed: int) -> Floats:
 
     Those below any share are a sample that has every class, and holds each smaller such sample.
     """
-    random, depth = np.random.RandomState(seed), np.empty(len(labels))
+    # Not the stream that shuffles the folds, or a small sample would lie within one of them.
+    random, depth = np.random.RandomState([seed, 1]), np.empty(len(labels))
     for places in _classes(labels):
         depth[places] = random.permutation(len(places)) / len(places)
     return depth
