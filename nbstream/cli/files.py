@@ -1,17 +1,19 @@
 """Reading the files of a command line, with a progress bar and a report of bad rows."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any, TypeVar
+
+import click
 
 from nbstream.cli import options
 from nbstream.cli.terminal import plural, progress, say
 from nbstream.core.records import Paths, Record
 from nbstream.errors import BadFile
-from nbstream.readers import BadRow, Inputs, ReadOptions
+from nbstream.readers import FORMATS, BadRow, Inputs, ReadOptions
 
 T = TypeVar("T")
 
+BATCH_RECORDS, BATCH_BYTES = 1000, 4 * 2**20
 _SHOWN = 20
 
 skip_bad_rows: options.Decorator[Any] = options.option(
@@ -19,10 +21,36 @@ skip_bad_rows: options.Decorator[Any] = options.option(
 )
 
 
+report: options.Decorator[Any] = options.option(
+    "--report",
+    is_flag=True,
+    help="Each mail is a report: read the message that is attached to it, not the wrapper.",
+)
+
 reading = options.group(
     "reading",
-    lambda text_field, id_field, label_field: ReadOptions(Paths(text_field, id_field, label_field)),
+    lambda text_field, id_field, label_field, **rest: ReadOptions(
+        Paths(text_field, id_field, label_field), **rest
+    ),
     *options.PATHS,
+    options.option(
+        "--fields",
+        callback=options.names,
+        metavar="A,B:category",
+        help="The columns that become fields. Their values tell numbers from categories, unless "
+        "a name ends in :number or :category.",
+    ),
+    options.option(
+        "--format",
+        type=click.Choice(FORMATS, case_sensitive=False),
+        help="The files' format. By default their names and first lines tell it.",
+    ),
+    options.option(
+        "--encoding",
+        metavar="NAME",
+        help="The encoding of files that are not UTF-8 and have no byte order mark, such as cp1252.",
+    ),
+    options.option("--sheet", metavar="NAME", help="The sheet to read, in an xlsx file."),
 )
 
 
@@ -41,6 +69,7 @@ def check(inputs: Inputs, *, skip: bool, verb: str) -> int:
         raise BadFile(f"{error}. Nothing was {verb}") from None
     if bad > _SHOWN:
         say(f"and {bad - _SHOWN:,} more")
+    say_notes(inputs)
     if bad and not skip:
         raise BadFile(
             f"{plural(bad, 'bad row')}, so nothing was {verb}; fix the file, or pass "
@@ -49,12 +78,30 @@ def check(inputs: Inputs, *, skip: bool, verb: str) -> int:
     return bad
 
 
+def say_notes(inputs: Inputs) -> None:
+    for note in inputs.notes():
+        say(note)
+
+
 def good_records(inputs: Inputs, description: str) -> Iterator[Record]:
     with progress(description) as update:
         yield from (row for row in inputs.read(update) if isinstance(row, Record))
 
 
-def batches(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
+def weight(record: Record) -> int:
+    """Roughly, its bytes."""
+    return len(record.email or record.text or "")
+
+
+def batches(items: Iterable[T], size: int = BATCH_RECORDS) -> Iterator[list[T]]:
+    """Lists of `size` items, or of fewer where they are large records."""
+    batch: list[T] = []
+    held = 0
+    for item in items:
+        batch.append(item)
+        held += weight(item) if isinstance(item, Record) else 0
+        if len(batch) >= size or held >= BATCH_BYTES:
+            yield batch
+            batch, held = [], 0
+    if batch:
         yield batch

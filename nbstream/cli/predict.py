@@ -6,7 +6,7 @@ from dataclasses import replace
 import click
 
 from nbstream.cli import files, options
-from nbstream.cli.terminal import describe, plural, progress, say, write_json
+from nbstream.cli.terminal import describe, plural, printable, progress, say, write_json
 from nbstream.core.records import Record
 from nbstream.core.results import Prediction
 from nbstream.core.scoring import Scoring
@@ -22,6 +22,7 @@ from nbstream.stores.base import Store
 @options.store
 @options.scoring
 @files.reading
+@files.report
 @options.as_json
 def predict(
     names: tuple[str, ...],
@@ -29,35 +30,76 @@ def predict(
     store: Store,
     scoring: Scoring,
     reading: ReadOptions,
+    report: bool,
     as_json: bool,
 ) -> None:
-    """Score messages from files, standard input or --text. Their labels are ignored."""
+    """Score messages from files, standard input or --text. Their labels are ignored.
+
+    A FILE is anything that `nbstream train` reads. Lines from a pipe are answered as they come.
+    """
     if text is None and not names and sys.stdin.isatty():
         raise click.UsageError("give a FILE or --text, or pipe messages in")
     model = Model(store, scoring=scoring)
     model.require()
+    for warning in model.scorer.warnings(store.counts).values():
+        say(f"Warning: {warning}")
+    output = _Output(model, as_json)
     if text is not None:
-        _write(model.predict([Record(text=text)]), as_json)
+        output.add(Record(text=text))
+        output.flush()
         if not names:
             return
 
     bad = 0
-    with (
-        Inputs(names or ["-"], replace(reading, need="content")) as inputs,
-        progress("Scoring", hidden=sys.stdout.isatty()) as update,
-    ):
-        for batch in files.batches(inputs.read(update)):
-            _write(model.predict([row for row in batch if isinstance(row, Record)]), as_json)
-            for row in batch:
-                if isinstance(row, BadRow):
-                    bad += 1
-                    say(str(row))
+    reading = replace(reading, need="content", report=report)
+    hidden = sys.stdout.isatty() or not names
+    with Inputs(names or ["-"], reading, waiting=output.flush) as inputs:
+        with progress("Scoring", hidden=hidden) as update:
+            try:
+                for row in inputs.read(update):
+                    if isinstance(row, BadRow):
+                        bad += 1
+                        say(str(row))
+                    else:
+                        output.add(row)
+            except BadFile:
+                output.flush()
+                raise
+            output.flush()
+        files.say_notes(inputs)
     if bad:
         raise BadFile(f"{plural(bad, 'bad row')} got no prediction; all others did")
 
 
-def _write(predictions: list[Prediction], as_json: bool) -> None:
-    if as_json:
-        write_json(prediction.to_json() for prediction in predictions)
-    else:
-        click.echo("".join(f"{describe(each.to_json())}\n" for each in predictions), nl=False)
+class _Output:
+    """Scores records in batches, and writes their predictions."""
+
+    def __init__(self, model: Model, as_json: bool) -> None:
+        self._model, self._as_json = model, as_json
+        self._batch: list[Record] = []
+        self._held = 0
+
+    def add(self, record: Record) -> None:
+        self._batch.append(record)
+        self._held += files.weight(record)
+        if len(self._batch) >= files.BATCH_RECORDS or self._held >= files.BATCH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._batch:
+            return
+        predictions = self._model.predict(self._batch)
+        self._batch, self._held = [], 0
+        if self._as_json:
+            write_json(prediction.to_json() for prediction in predictions)
+        else:
+            click.echo("".join(map(_line, predictions)), nl=False)
+
+
+def _line(prediction: Prediction) -> str:
+    """The id of a mail or of a text file says little to a person, so its place is added."""
+    line, meta = describe(prediction.to_json()), prediction.meta
+    if isinstance(meta, dict) and "file" in meta:
+        place = f"{meta['file']}:{meta['line']}" if "line" in meta else str(meta["file"])
+        return f"{line}\t{printable(place)}\n"
+    return f"{line}\n"

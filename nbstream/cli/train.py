@@ -1,6 +1,7 @@
 """`nbstream train`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from nbstream.stores.file import FileStore
 @options.source
 @options.labels
 @files.reading
+@files.report
 @files.skip_bad_rows
 @options.settings
 @options.window
@@ -35,12 +37,16 @@ def train(
     source: str | None,
     labels: tuple[str, ...],
     reading: ReadOptions,
+    report: bool,
     skip_bad_rows: bool,
     settings: dict[str, Any],
     window: Window,
     as_json: bool,
 ) -> None:
-    """Learn labelled messages from files. A FILE of - is standard input.
+    """Learn labelled messages from files.
+
+    A FILE is CSV, TSV, xlsx, JSON, JSON Lines, plain lines, a mail, a mailbox, a folder with a
+    subfolder for each class, or - for standard input.
 
     Every row is checked before any is learned. Training on the same file again counts nothing
     twice.
@@ -49,7 +55,8 @@ def train(
     teacher = Teacher(model, labels)
     outcomes: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
-    with Inputs(names, replace(reading, label=label, source=source, need="label")) as inputs:
+    reading = replace(reading, label=label, source=source, need="label", report=report)
+    with Inputs(names, reading) as inputs:
         skipped = files.check(inputs, skip=skip_bad_rows, verb="learned")
         try:
             with teacher.writing():
@@ -76,7 +83,18 @@ def train(
     classes = [f"{n:,} {name}" for name, n in zip(counts.labels, counts.documents, strict=True)]
     held = ", ".join(classes[:10] + ["…"] * (len(classes) > 10)) or "no messages"
     say(f"{', '.join(done) or 'No records'}. The model holds {held}.")
+    for warning in (*_doubts(counts.labels), *model.scorer.warnings(counts).values()):
+        say(f"Warning: {warning}")
     for reason, count in reasons.items():
         say(f"{count:,} rejected: {reason}")
     if reasons:
         raise SystemExit(1)
+
+
+def _doubts(classes: list[str]) -> Iterator[str]:
+    """Classes that are probably one, spelled in two ways by two files."""
+    seen: dict[str, str] = {}
+    for name in classes:
+        other = seen.setdefault(name.casefold().strip().removesuffix(".0").rstrip("."), name)
+        if other != name:
+            yield f"{other!r} and {name!r} are separate classes"

@@ -1,104 +1,121 @@
 """The files named on a command line, as one stream of records that can be read more than once."""
 
-import hashlib
-import shutil
+import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self
+from typing import BinaryIO, Self
 
-from nbstream.core import limits, records
-from nbstream.core.records import Paths, Record
+from nbstream.core.records import Record
 from nbstream.errors import BadFile, BadRecord
+from nbstream.readers import pipes
+from nbstream.readers.base import BadRow, Reader, ReadOptions
+from nbstream.readers.documents import Folder
+from nbstream.readers.formats import format_of, reader_of
+from nbstream.readers.opening import File
 
-
-@dataclass(frozen=True, slots=True)
-class ReadOptions:
-    paths: Paths = field(default_factory=Paths)
-    label: str | None = None
-    """The label of every message, in place of its own."""
-    source: str | None = None
-    """The source of every label that names none."""
-    need: str | None = None
-    """What each record must have: "label" (or an action), "content", or None."""
-
-
-class BadRow(NamedTuple):
-    """A row that cannot be used. The rows after it still can."""
-
-    place: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.place}: {self.reason}"
+_ROWS_PER_REPORT = 32
 
 
 class Inputs:
-    """A context manager. `-` is standard input. Pipes are kept in temporary files meanwhile."""
+    """A context manager. `-` is standard input. Pipes are kept in temporary files meanwhile.
 
-    def __init__(self, names: Sequence[str], options: ReadOptions | None = None) -> None:
-        self._options = options or ReadOptions()
-        self._files: list[tuple[str, Path]] = []
+    With `waiting`, a pipe of JSON Lines or plain lines is read as it comes, and so only once.
+    `waiting` is then called whenever every row that has arrived has been handed out.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        options: ReadOptions | None = None,
+        *,
+        waiting: Callable[[], None] | None = None,
+    ) -> None:
+        self._options, self._waiting = options or ReadOptions(), waiting
+        self._readers: dict[int, Reader] = {}
+        self._digests: dict[int, str] = {}
+        self._places: list[tuple[str, str | BinaryIO]] = []
         with ExitStack() as self._stack:
             for name in names:
                 with _reading(name):
-                    self._files.append((name, self._locate(name)))
+                    self._places.append(self._locate(name))
             self._stack = self._stack.pop_all()
 
-    def _locate(self, name: str) -> Path:
+    def _locate(self, name: str) -> tuple[str, str | BinaryIO]:
         if name == "-":
-            return self._keep(sys.stdin.buffer)
-        if Path(name).is_file():
-            return Path(name)
-        with open(name, "rb") as pipe:
-            return self._keep(pipe)
+            return "standard input", sys.stdin.buffer
+        if os.path.isfile(name) or os.path.isdir(name):
+            return name, name
+        return name, self._stack.enter_context(open(name, "rb"))
 
-    def _keep(self, pipe: BinaryIO) -> Path:
-        path = Path(self._stack.enter_context(tempfile.TemporaryDirectory())) / "input"
-        with path.open("wb") as copy:
-            shutil.copyfileobj(pipe, copy)
-        return path
+    def _scratch(self) -> str:
+        import tempfile
+
+        folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="nbstream-"))
+        return os.path.join(folder, "input")
+
+    def _open(self, name: str, place: str | BinaryIO) -> Reader:
+        options = self._options
+        if not isinstance(place, str):
+            file = self._pipe(name, place)
+        elif os.path.isdir(place):
+            return Folder(place, options)
+        else:
+            file = File(name, place, options.encoding)
+        return reader_of(file, format_of(file, options), options, self._scratch)
+
+    def _pipe(self, name: str, pipe: BinaryIO) -> File:
+        options = self._options
+        if self._waiting is None or not pipes.can_wait_for(pipe):
+            pipes.keep(pipe, path := self._scratch())
+            return File(name, path, options.encoding)
+        self._waiting()
+        live = pipes.LivePipe(name, pipe, options.encoding, self._waiting)
+        if not live.packed and format_of(live, options) in ("jsonl", "lines"):
+            return live
+        with live.binary() as stream:
+            pipes.keep(stream, path := self._scratch())
+        return File(name, path, options.encoding)
 
     def read(self, progress: Callable[[float], None] = lambda _: None) -> Iterator[Record | BadRow]:
         """Every row, in order. `progress` is told the share that is done. Raises `BadFile`."""
-        for number, (name, path) in enumerate(self._files):
+        for index, (name, place) in enumerate(self._places):
             with _reading(name):
-                for row, done in self._rows(name, path):
-                    progress((number + done) / len(self._files))
-                    yield row
+                if index not in self._readers:
+                    self._readers[index] = self._open(name, place)
+                reader = self._readers[index]
+                for count, (number, row) in enumerate(reader.rows(), 1):
+                    if count % _ROWS_PER_REPORT == 0:
+                        progress((index + reader.done()) / len(self._places))
+                    problem = row if isinstance(row, BadRecord) else self._finish(row, index, count)
+                    if isinstance(row, Record) and problem is None:
+                        yield row
+                    else:
+                        yield BadRow(reader.place(number), str(problem))
+            progress((index + 1) / len(self._places))
 
-    def _rows(self, name: str, path: Path) -> Iterator[tuple[Record | BadRow, float]]:
-        # A digest of the rows, so that a BOM, other line ends or blank lines change no id.
-        digest, size, done = hashlib.sha256(), 0, 0
-        for _, line in _lines(path):
-            digest.update(line + b"\n")
-            size += len(line)
-        prefix = digest.hexdigest()[:16]
-        for count, (number, line) in enumerate(_lines(path), 1):
-            row: Record | BadRow
-            try:
-                row = self._record(line, f"{prefix}-{count}")
-            except BadRecord as error:
-                row = BadRow(f"{name}, line {number}", str(error))
-            done += len(line)
-            yield row, done / max(size, done)
-
-    def _record(self, line: bytes, default_id: str) -> Record:
+    def _finish(self, record: Record, index: int, count: int) -> str | None:
+        """Apply the options to a record. Returns why it cannot be used, if it cannot."""
         options = self._options
-        record = records.decode(line, options.paths)
         if record.action is None:
-            record.id = record.id or default_id
+            if record.id is None:
+                if index not in self._digests:
+                    self._digests[index] = self._readers[index].digest()
+                record.id = f"{self._digests[index]}-{count}"
             record.label = options.label or record.label
             if record.label is not None:
                 record.source = record.source or options.source
+            if options.report and record.email is not None:
+                record.report = True
         if options.need == "label" and not record.teaches:
-            raise BadRecord("the message has no label; give it one, or pass --label")
+            return "the message has no label; give it one, or pass --label"
         if options.need == "content" and not record.has_content:
-            raise BadRecord("the record has nothing to score")
-        return record
+            return "the record has nothing to score"
+        return None
+
+    def notes(self) -> list[str]:
+        """After a reading: which columns were used, and what was joined or left out."""
+        return [f"{each.name}: {note}" for each in self._readers.values() for note in each.notes()]
 
     def __enter__(self) -> Self:
         return self
@@ -111,21 +128,10 @@ class Inputs:
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:  # From the output that `waiting` writes.
+        raise
     except OSError as error:
         raise BadFile(f"cannot read {name}: {error.strerror}") from None
-
-
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    """The lines that are not blank, with their numbers. One too long for a record is cut."""
-    # Bytes that are not UTF-8 pass through, so that they cost one row and not the file.
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        pieces = iter(lambda: file.readline(limits.RECORD_BYTES + 1), "")
-        for number, line in enumerate(pieces, 1):
-            rest = line
-            while rest and not rest.endswith("\n"):
-                rest = next(pieces, "")
-            if not line.isspace():
-                yield number, line.removesuffix("\n").encode(errors="surrogateescape")
 
 
 def read_records(path: str, options: ReadOptions | None = None) -> Iterator[Record]:

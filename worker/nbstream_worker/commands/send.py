@@ -30,6 +30,7 @@ _BATCH_RECORDS, _BATCH_BYTES = 2000, 16 * 2**20
 @options.source
 @options.option("--drop-labels", is_flag=True, help="Send every message to be scored.")
 @files.reading
+@files.report
 @files.skip_bad_rows
 def send(
     names: tuple[str, ...],
@@ -40,16 +41,18 @@ def send(
     source: str | None,
     drop_labels: bool,
     reading: ReadOptions,
+    report: bool,
     skip_bad_rows: bool,
 ) -> None:
     """Send files' labels and actions to the feedback topic, and the rest to the messages topic.
 
-    A FILE of - is standard input. Every row is checked before any is sent.
+    A FILE is anything that `nbstream train` reads. Every row is checked before any is sent.
     """
     if label is not None and drop_labels:
         raise click.UsageError("--label and --drop-labels contradict each other")
     logs.configure()
-    reading = replace(reading, label=label, source=source, need="content" if drop_labels else None)
+    need = "content" if drop_labels else None
+    reading = replace(reading, label=label, source=source, need=need, report=report)
     sent: Counter[str] = Counter()
     refused = 0
     with Inputs(names, reading) as inputs:

@@ -1,0 +1,125 @@
+"""What every reader is told, and what it gives."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nbstream.core import limits
+from nbstream.core.records import Paths, Record
+from nbstream.errors import BadRecord, BadSettings
+
+FORMATS = ("csv", "tsv", "xlsx", "jsonl", "json", "lines", "text", "eml", "mbox")
+NUMBER, CATEGORY = "number", "category"
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    paths: Paths = field(default_factory=Paths)
+    label: str | None = None
+    """The label of every message, in place of its own."""
+    source: str | None = None
+    """The source of every label that names none."""
+    need: str | None = None
+    """What each record must have: "label" (or an action), "content", or None."""
+    format: str | None = None
+    """One of `FORMATS`, in place of what the file's name and first lines say."""
+    encoding: str | None = None
+    """Of files without a byte order mark. The default is UTF-8."""
+    fields: tuple[str, ...] = ()
+    """The columns that become fields. A name may end in `:number` or `:category`."""
+    sheet: str | None = None
+    report: bool = False
+    """Every mail is a wrapper around the message that is meant."""
+
+    def __post_init__(self) -> None:
+        if self.format is not None and self.format not in FORMATS:
+            raise BadSettings(f"--format must be one of {', '.join(FORMATS)}")
+        if self.encoding is None:
+            return
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise BadSettings(
+                f"--encoding {self.encoding} is unknown; usual ones are cp1252, latin-1, "
+                "shift_jis and gb18030"
+            ) from None
+
+    @property
+    def field_kinds(self) -> dict[str, str | None]:
+        """Each field's name, with its kind where that is given."""
+        kinds: dict[str, str | None] = {}
+        for spelled in self.fields:
+            name, _, kind = spelled.rpartition(":")
+            kinds |= {name: kind} if name and kind in (NUMBER, CATEGORY) else {spelled: None}
+        return kinds
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.label is None and self.need != "content"
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.label is None and self.need == "label"
+
+
+class BadRow(NamedTuple):
+    """A row that cannot be used. The rows after it still can."""
+
+    place: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.reason}"
+
+
+Row = tuple[int, Record | BadRecord]
+"""Where a row starts, and its record or what is wrong with it."""
+
+
+class Reader(ABC):
+    """One file or folder. It can be read again and again, unless it is a live pipe."""
+
+    name: str
+
+    @abstractmethod
+    def rows(self) -> Iterator[Row]:
+        """Raises `BadFile` or `OSError` where nothing further can be read."""
+
+    @abstractmethod
+    def done(self) -> float:
+        """The share that `rows` has passed."""
+
+    def digest(self) -> str:
+        """What the ids of rows without one start with."""
+        raise NotImplementedError(f"{type(self).__name__} gives every record an id")
+
+    def place(self, number: int) -> str:
+        return f"{self.name}, line {number}"
+
+    def notes(self) -> list[str]:
+        """What was decided or left out in the last reading, for the user to check."""
+        return []
+
+
+def digest_of(rows: Iterable[str]) -> str:
+    """Of the rows and not the bytes, so that saving a file another way changes no id."""
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(f"{row}\n".encode(errors="surrogatepass"))
+    return digest.hexdigest()[:16]
+
+
+def too_large() -> BadRecord:
+    return BadRecord(f"the record is larger than {limits.RECORD_BYTES:,} bytes")
+
+
+def listing(names: Sequence[str], most: int = 30) -> str:
+    """Names from a file, cut to fit a message.
+
+    >>> listing(["a", "b", "c"], most=2)
+    "'a', 'b' and 1 more"
+    """
+    shown = ", ".join(repr(name if len(name) <= 60 else f"{name[:60]}…") for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

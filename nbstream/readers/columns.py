@@ -1,0 +1,189 @@
+"""From a table's first rows: where its header is, and which column holds what."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+from nbstream.errors import BadFile, BadRecord
+from nbstream.readers import names
+from nbstream.readers.base import ReadOptions, listing
+
+Cells = tuple[int, list[str] | BadRecord]
+"""A row's number in its file, and its cells or what is wrong with it."""
+Rows = Sequence[Sequence[str]]
+
+SAMPLE_ROWS = 1000
+_TITLE_ROWS = 30
+_KNOWN = names.USUAL["text"] | names.USUAL["label"] | names.USUAL["id"]
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def column(rows: Rows, place: int) -> list[str]:
+    """The cells of one column that are not empty."""
+    return [row[place] for row in rows if place < len(row) and row[place]]
+
+
+def find_header(rows: Rows, options: ReadOptions) -> tuple[int, int]:
+    """The place of the row with the most names that are usual or asked for, and their number."""
+    paths = options.paths
+    asked = [name for name in (paths.text, paths.label, paths.id, *options.field_kinds) if name]
+    known = _KNOWN | {names.plain(name) for name in asked if not name.isdecimal()} - {""}
+    best, widest = (0, 0), 0
+    for place, row in enumerate(rows[:_TITLE_ROWS]):
+        hits = [n for n, cell in enumerate(row) if len(cell) < 200 and names.plain(cell) in known]
+        # A lone hit may be data: a class called "spam", or a message that says "text".
+        if len(hits) == 1 and not (filled(row) > widest and _is_name(rows, place, hits[0])):
+            hits = []
+        if len(hits) > best[1]:
+            best = place, len(hits)
+        widest = max(widest, filled(row))
+    return best
+
+
+def _is_name(rows: Rows, place: int, hit: int) -> bool:
+    row = rows[place]
+    others = [each for each in rows[place + 1 :] if each != row]
+    if row[hit].casefold() in {cell.casefold() for cell in column(others, hit)}:
+        return False
+    if names.plain(row[hit]) == "spam":
+        return set(column(others, hit)) <= {"0", "1"} and bool(others)
+    return all(len(cell.split()) <= 4 for cell in row)
+
+
+def is_label_like(cells: Sequence[str]) -> bool:
+    """Short values that come again and again, as far as there are enough of them to tell."""
+    if not cells or fmean(map(len, cells)) > 40:
+        return False
+    if len(cells) >= 20:
+        return len(set(cells)) <= len(cells) / 2
+    return len(set(cells)) < len(cells) or all(len(cell.split()) == 1 for cell in cells)
+
+
+def text_and_label(rows: Rows, first: int, second: int) -> tuple[int, int] | None:
+    """Which of two columns is which, if their values tell."""
+
+    def size(place: int) -> tuple[int, float]:
+        cells = column(rows, place)
+        return len(set(cells)), fmean(map(len, cells or [""]))
+
+    label, text = sorted((first, second), key=size)
+    if is_label_like(column(rows, label)) and any(map(str.isalpha, "".join(column(rows, text)))):
+        return text, label
+    return None
+
+
+def used_columns(rows: Rows) -> list[int]:
+    """Those that at least half of the rows fill."""
+    counts = Counter(place for row in rows for place, cell in enumerate(row) if cell)
+    return sorted(place for place, count in counts.items() if count >= len(rows) / 2)
+
+
+def _opens_with_names(rows: Rows) -> bool:
+    """Whether the first row is a header, though none of its names is a usual one."""
+    first, rest = rows[0], [row for row in rows[1:] if row != rows[0]]
+    if not rest or any(len(cell.split()) > 3 or cell.endswith((".", "!")) for cell in first):
+        return False
+    signs = []
+    for place, name in enumerate(first):
+        cells = column(rest, place)
+        if not name or not cells:
+            continue
+        if name in cells:
+            return False
+        wordy = sum(" " in cell for cell in cells) > len(cells) / 2
+        only_stranger = len(cells) >= 10 and min(Counter(cells).values()) > 1
+        numbers = all(cell[-1].isdecimal() for cell in cells) and not name[0].isdecimal()
+        signs.append((wordy and " " not in name) or only_stranger or numbers)
+    return filled(first) > 1 and any(signs)
+
+
+class Layout:
+    """Raises `BadFile`, with the columns that it found, where the table is ambiguous."""
+
+    def __init__(self, name: str, rows: Rows, options: ReadOptions) -> None:
+        self._name, self._options = name, options
+        place, hits = find_header(rows, options)
+        if not hits:
+            wide = len(used_columns(rows)) > 1
+            place = next((n for n, row in enumerate(rows) if filled(row) > wide), 0)
+        self.has_header = bool(hits) or _opens_with_names(rows[place:])
+        self.above = place
+        """So many rows come before the header, or before the first row of a table without one."""
+        self.rows = rows[place + self.has_header :]
+        self.header = list(rows[place]) if self.has_header else []
+        self._used = [n for n, cell in enumerate(self.header) if cell] or used_columns(self.rows)
+        if not self.header and options.fields:
+            self._used = list(range(max(map(len, self.rows))))
+        self._taken: set[int] = set()
+
+        paths = options.paths
+        self.text, self.label, self.id = (
+            self._asked(each) if each else None for each in (paths.text, paths.label, paths.id)
+        )
+        self.fields = {field: self._asked(field) for field in options.field_kinds}
+        if self.text is None:
+            self.text = self._usual("text", needed=True)
+        if self.id is None:
+            self.id = self._usual("id", needed=True)
+        if self.label is None:
+            self.label = self._usual("label", needed=options.reads_labels)
+        self.source = None if paths.text else self._usual("source", needed=False)
+        self._infer()
+        self.width = max([*self._used, *self._taken], default=0) + 1
+
+    def _asked(self, name: str) -> int:
+        places = names.named(name, self.header)
+        if not places and name.isdecimal() and int(name) - 1 in range(self._most_cells):
+            places = [int(name) - 1]
+        if len(places) != 1:
+            raise self._unclear(f"{'several columns are' if places else 'no column is'} {name!r}")
+        self._taken.add(places[0])
+        return places[0]
+
+    @property
+    def _most_cells(self) -> int:
+        return max(map(len, [self.header, *self.rows]))
+
+    def _usual(self, part: str, *, needed: bool) -> int | None:
+        free = ["" if n in self._taken else name for n, name in enumerate(self.header)]
+        places = names.usual(part, free)
+        if len(places) > 1 and needed:
+            raise self._unclear(f"several columns could be the {part}; pass --{part}-field")
+        self._taken.update(places)
+        return places[0] if len(places) == 1 else None
+
+    def _infer(self) -> None:
+        """What names do not tell, values may, but only between two columns."""
+        free = [place for place in self._used if place not in self._taken]
+        if self.text is None and not self.fields:
+            if len(free) == 1:
+                self.text = free.pop()
+            elif len(free) == 2 and self.label is None:
+                self.text, self.label = text_and_label(self.rows, *free) or (None, None)
+            if self.text is None:
+                both = self.label is None and self._options.needs_labels
+                flags = "--text-field and --label-field" if both else "--text-field"
+                raise self._unclear(f"cannot tell which column is the text; pass {flags}")
+        if self.label is None and self._options.needs_labels:
+            if len(free) != 1 or not is_label_like(column(self.rows, free[0])):
+                raise self._unclear(
+                    "cannot tell which column is the label; pass --label-field or --label"
+                )
+            self.label = free[0]
+
+    def _unclear(self, problem: str) -> BadFile:
+        if self.header:
+            found = f"The columns are {listing([name for name in self.header if name])}"
+        elif self._most_cells > 1:
+            first = listing([cell[:20] for cell in self.rows[0]])
+            found = f"No header was found, so name columns by number, from 1: they start {first}"
+        else:
+            found = "There is one column, and no header"
+        return BadFile(f"{self._name}: {problem}. {found}")
+
+    def title(self, place: int) -> str:
+        name = self.header[place] if place < len(self.header) else ""
+        return listing([name]) if name else f"column {place + 1}"

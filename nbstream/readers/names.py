@@ -1,0 +1,40 @@
+"""The names that columns and keys usually have."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+USUAL = {
+    "text": {
+        *("text", "message", "body", "content", "sms", "msg", "review", "comment", "sentence"),
+        *("tweet", "document", "utterance", "messagetext", "messagebody", "smstext", "emailtext"),
+        *("emailbody", "reviewtext", "commenttext", "tweettext", "texts"),
+    },
+    "label": {
+        *("label", "class", "category", "target", "sentiment", "polarity", "topic", "intent"),
+        *("language", "lang", "spam", "isspam", "classlabel", "labels"),
+    },
+    "id": {"id"},
+    "source": {"source"},
+}
+
+
+def plain(name: str) -> str:
+    """A name without its letter case, spaces and punctuation.
+
+    >>> plain(" Message_Text ")
+    'messagetext'
+    """
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def named(name: str, names: Sequence[str]) -> list[int]:
+    """The places of a name: as it is spelled or, failing that, spelled in any way."""
+    wanted = plain(name)
+    exact = [place for place, each in enumerate(names) if each == name]
+    return exact or [place for place, each in enumerate(names) if wanted and plain(each) == wanted]
+
+
+def usual(part: str, names: Sequence[str]) -> list[int]:
+    """The places that could hold a record's part. The part's own name beats the other names."""
+    return named(part, names) or [n for n, each in enumerate(names) if plain(each) in USUAL[part]]

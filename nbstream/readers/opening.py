@@ -1,0 +1,133 @@
+"""A file's bytes and its lines, through gzip and its encoding."""
+
+import codecs
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import BinaryIO, TextIO, cast
+
+from nbstream.core import limits
+from nbstream.errors import BadFile
+
+HEAD_BYTES = 256 * 2**10
+
+# Text packs about 3 to 1 and a repetitive log 30 to 1. Deflate reaches 1,000 to 1.
+UNPACKED_BYTES = 256 * 2**20
+UNPACKED_RATIO = 200
+
+GZIP = b"\x1f\x8b"
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+    "\ufeff".encode("gb18030"): "gb18030",
+}
+
+UNDECODED = "\udcff"
+"""Stands for bytes that the encoding lacks, so that a reader can say on which line they are."""
+_MARK_ERRORS = "nbstream.undecoded"
+codecs.register_error(_MARK_ERRORS, lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
+
+
+def encoding_of(head: bytes, given: str | None) -> str:
+    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), given or "utf-8")
+
+
+def decode(data: bytes, encoding: str) -> str:
+    return data.decode(encoding, _MARK_ERRORS).removeprefix("\ufeff")
+
+
+def wrong_encoding(encoding: str) -> str:
+    if encoding.startswith("utf-8"):
+        return "not UTF-8; name the file's encoding with --encoding (Windows often saves cp1252)"
+    return f"not {encoding}; name the file's encoding with --encoding"
+
+
+def check_unpacking(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(UNPACKED_BYTES, UNPACKED_RATIO * packed):
+        raise BadFile(
+            f"{name} unpacks to more than {UNPACKED_BYTES // 2**20} MiB and {UNPACKED_RATIO} times "
+            "its size; if you trust it, unpack it or save it as CSV first"
+        )
+
+
+class File:
+    """`name` is what the user calls it, and `path` is where its bytes are."""
+
+    live = False
+
+    def __init__(self, name: str, path: str, encoding: str | None = None) -> None:
+        self.name, self.path, self._encoding = name, path, encoding
+        self._open: list[BinaryIO] = []
+
+    @cached_property
+    def _packed(self) -> bool:
+        """Unpacks it once, so that a bomb or a cut file is refused before any row is used."""
+        with open(self.path, "rb") as raw:
+            if raw.read(2) != GZIP:
+                return False
+        packed, unpacked = os.path.getsize(self.path), 0
+        try:
+            with gzip.open(self.path) as stream:
+                while chunk := stream.read(2**20):
+                    check_unpacking(self.name, packed, unpacked := unpacked + len(chunk))
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise BadFile(f"{self.name} is a gzip file that is damaged or cut short") from None
+        return True
+
+    @contextmanager
+    def binary(self) -> Iterator[BinaryIO]:
+        with ExitStack() as stack:
+            raw = stack.enter_context(open(self.path, "rb"))
+            self._open.append(raw)
+            stack.callback(self._open.remove, raw)
+            yield cast(BinaryIO, stack.enter_context(gzip.open(raw))) if self._packed else raw
+
+    def done(self) -> float:
+        """How far the outermost reading has come."""
+        if not self._open:
+            return 1
+        return self._open[0].tell() / max(1, os.fstat(self._open[0].fileno()).st_size)
+
+    @cached_property
+    def head(self) -> bytes:
+        with self.binary() as stream:
+            return stream.read(HEAD_BYTES)
+
+    @cached_property
+    def encoding(self) -> str:
+        return encoding_of(self.head, self._encoding)
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The first lines."""
+        lines = io.StringIO(decode(self.head, self.encoding), newline=None).readlines()
+        return lines[:-1] if len(self.head) >= HEAD_BYTES and len(lines) > 1 else lines
+
+    @contextmanager
+    def text(self) -> Iterator[TextIO]:
+        """Lines end at CR, LF or both, and never at U+0085 or U+2028."""
+        encoding = self.encoding
+        with self.binary() as stream, io.TextIOWrapper(stream, encoding, _MARK_ERRORS) as text:
+            try:
+                yield text
+            except UnicodeError:  # UTF-16 and UTF-32 raise this where the mark is missing.
+                raise BadFile(f"{self.name}, line 1: {wrong_encoding(encoding)}") from None
+
+    def lines(self) -> Iterator[str]:
+        """Every line, with its end. One that is too long for a record is cut just past that."""
+        most = limits.RECORD_BYTES + 2
+        with self.text() as text:
+            while line := text.readline(most):
+                rest = line
+                while len(rest) == most and not rest.endswith("\n"):
+                    rest = text.readline(most)
+                # Files that were joined with `cat` have a mark at the start of each.
+                yield line.removeprefix("\ufeff")

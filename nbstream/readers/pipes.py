@@ -1,0 +1,73 @@
+"""Standard input and other pipes: kept in a file to be read again, or read once as they come."""
+
+import io
+import os
+import select
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from nbstream.readers.opening import GZIP, HEAD_BYTES, File
+
+_PAUSE = 0.25
+"""After so many seconds without more, the format is told from the lines that have come."""
+
+
+def keep(pipe: BinaryIO, path: str) -> None:
+    with open(path, "wb") as copy:
+        shutil.copyfileobj(pipe, copy)
+
+
+def can_wait_for(pipe: BinaryIO) -> bool:
+    try:
+        return os.name == "posix" and not stat.S_ISREG(os.fstat(pipe.fileno()).st_mode)
+    except OSError:
+        return False
+
+
+class LivePipe(File):
+    """Can be read once. `waiting` is called whenever the next read is going to block."""
+
+    live = True
+
+    def __init__(
+        self, name: str, pipe: BinaryIO, encoding: str | None, waiting: Callable[[], None]
+    ) -> None:
+        super().__init__(name, name, encoding)
+        descriptor, head = pipe.fileno(), b""
+        self.ended = False
+        while len(head) < HEAD_BYTES and not self.ended:
+            if b"\n" in head.lstrip() and not _ready(descriptor, _PAUSE):
+                break
+            head += (chunk := os.read(descriptor, HEAD_BYTES))
+            self.ended = not chunk
+        self.head, self.packed = head, head.startswith(GZIP)
+        self._stream = _Stream(head, None if self.ended else descriptor, waiting)
+
+    @contextmanager
+    def binary(self) -> Iterator[BinaryIO]:
+        yield io.BufferedReader(self._stream)
+
+    def done(self) -> float:
+        return 0
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, head: bytes, descriptor: int | None, waiting: Callable[[], None]) -> None:
+        self._head, self._descriptor, self._waiting = io.BytesIO(head), descriptor, waiting
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if (size := self._head.readinto(buffer)) or self._descriptor is None:
+            return size
+        if not _ready(self._descriptor, 0):
+            self._waiting()
+        return os.readv(self._descriptor, [buffer])
+
+
+def _ready(descriptor: int, seconds: float) -> bool:
+    return bool(select.select([descriptor], [], [], seconds)[0])

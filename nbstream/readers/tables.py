@@ -1,0 +1,154 @@
+"""The reader of tables: CSV, TSV and xlsx."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, Protocol
+
+from nbstream.core import records
+from nbstream.core.records import Record
+from nbstream.errors import BadRecord
+from nbstream.readers.base import Reader, ReadOptions, Row, digest_of, listing
+from nbstream.readers.columns import SAMPLE_ROWS, Cells, Layout, column, filled
+from nbstream.readers.opening import File
+from nbstream.readers.values import FieldColumn, Spellings
+
+_SAMPLE_CHARACTERS = 16 * 2**20
+_TOTALS = {"total", "totals", "grand total", "total:"}
+
+
+class Grid(Protocol):
+    """Rows of cells, which can be gone through more than once."""
+
+    file: File
+    kind: str
+    unit: str
+
+    @property
+    def separator(self) -> str | None: ...
+
+    def __iter__(self) -> Iterator[Cells]: ...
+
+
+class Table(Reader):
+    def __init__(self, grid: Grid, options: ReadOptions) -> None:
+        self.name, self._grid, self._options = grid.file.name, grid, options
+        self._met: Counter[str] = Counter()
+        numbers, rows, size = [], [], 0
+        for number, cells in islice(grid, SAMPLE_ROWS):
+            if not isinstance(cells, BadRecord):
+                numbers.append(number)
+                rows.append([cell.strip() for cell in cells])
+                if (size := size + sum(map(len, cells)) + len(cells)) > _SAMPLE_CHARACTERS:
+                    break
+        self._layout = layout = Layout(self.name, rows, options) if rows else None
+        if layout is None:
+            return
+        self._start = numbers[layout.above]
+        self._label = Spellings([] if layout.label is None else column(layout.rows, layout.label))
+        self._fields = [
+            (place, FieldColumn(name, options.field_kinds[name], column(layout.rows, place)))
+            for name, place in layout.fields.items()
+        ]
+
+    def _body(self) -> Iterator[Cells]:
+        """The rows under the header."""
+        first = self._start if self._layout and self._layout.has_header else 0
+        return (row for row in self._grid if row[0] > first)
+
+    def rows(self) -> Iterator[Row]:
+        self._met.clear()
+        if (layout := self._layout) is None:
+            yield from ((n, cells) for n, cells in self._grid if isinstance(cells, BadRecord))
+            return
+        for number, cells in self._body():
+            try:
+                if isinstance(cells, BadRecord):
+                    raise cells
+                if number < self._start:
+                    raise BadRecord("the row has one cell, and there is no header under it")
+                if record := self._record(layout, cells):
+                    yield number, record
+            except BadRecord as error:
+                yield number, error
+
+    def _record(self, layout: Layout, raw: list[str]) -> Record | None:
+        cells = [cell.strip() for cell in raw]
+        if cells == layout.header:
+            self._met["repeats of the header, left out"] += 1
+            return None
+        if cells[0][:1] in "-=_" and not "".join(cells).strip("-=_") and len(cells[0]) > 2:
+            self._met["rows of dashes, left out"] += 1
+            return None
+        if len(cells) != layout.width:
+            self._fit(layout, raw, cells)
+        if cells[0].lower() in _TOTALS and self._is_total(layout, cells):
+            raise BadRecord("this looks like a row of totals, not a message")
+
+        data: dict[str, Any] = {}
+        if layout.text is not None:
+            data["text"] = cells[layout.text]
+            if not data["text"]:
+                self._met["rows with an empty text"] += 1
+        if layout.label is not None and self._options.reads_labels:
+            data["label"] = self._label(cells[layout.label])
+        if layout.id is not None:
+            data["id"] = cells[layout.id]
+        if layout.source is not None:
+            data["source"] = cells[layout.source]
+        if self._fields:
+            data["fields"] = {field.name: field(cells[place]) for place, field in self._fields}
+        return records.parse(data)
+
+    def _fit(self, layout: Layout, raw: list[str], cells: list[str]) -> None:
+        """Bring a row to the table's width."""
+        width, separator = layout.width, self._grid.separator
+        if len(cells) < width:
+            # A workbook leaves out the empty cells at a row's end.
+            if separator and len(cells) <= max([layout.text or 0, *layout.fields.values()]):
+                raise BadRecord(f"the row has only {len(cells)} of the table's {width} cells")
+            cells += [""] * (width - len(cells))
+        elif any(cells[width:]):
+            if layout.text == width - 1:
+                end = max(place for place, cell in enumerate(cells) if cell) + 1
+                cells[width - 1] = (separator or " ").join(raw[width - 1 : end]).strip()
+                self._met["rows whose text ran on into further columns, joined"] += 1
+            elif separator and any(cells[max(width, len(layout.header)) :]):
+                raise BadRecord(
+                    f"the row has {len(cells)} cells and the table {width}; put quote marks "
+                    f"around a cell that contains {separator!r}"
+                )
+
+    @staticmethod
+    def _is_total(layout: Layout, cells: list[str]) -> bool:
+        if layout.text == 0 and layout.label is not None and filled(cells) == 2:
+            return column(layout.rows, layout.label).count(cells[layout.label]) == 1
+        return not any(map(str.isalpha, "".join(cells[1:])))
+
+    def digest(self) -> str:
+        return digest_of(
+            "\0".join(filter(None, map(str.strip, cells)))
+            for _, cells in self._body()
+            if not isinstance(cells, BadRecord)
+        )
+
+    def done(self) -> float:
+        return self._grid.file.done()
+
+    def place(self, number: int) -> str:
+        return f"{self.name}, {self._grid.unit} {number}"
+
+    def notes(self) -> list[str]:
+        if (layout := self._layout) is None:
+            return []
+        label = layout.label if self._options.reads_labels else None
+        places = {"text": layout.text, "label": label, "id": layout.id, "source": layout.source}
+        parts = [f"{part} from {layout.title(n)}" for part, n in places.items() if n is not None]
+        parts += [f"{field.kind} from {layout.title(place)}" for place, field in self._fields]
+        header = f"header on {self._grid.unit} {self._start}" if layout.has_header else "no header"
+        notes = [f"{self._grid.kind}, {header}; {', '.join(parts)}"]
+        notes += [f"{what}: {count:,}" for what, count in self._met.items()]
+        if label is not None:
+            merged = islice(self._label.merged.items(), 10)
+            notes += [f"the label {listing([a])} is read as {listing([b])}" for a, b in merged]
+        return notes
