@@ -39,9 +39,9 @@ class Draft:
         self._after: dict[str, Entry | Withdrawal | None] = {}
 
     def get(self, key: str) -> Entry | Withdrawal:
-        if (value := self._after.get(key)) is None:
-            value = self._before[key] = self._after[key] = read_entry(key, self._stored[key])
-        return value
+        if key not in self._after:
+            self._before[key] = self._after[key] = read_entry(key, self._stored[key])
+        return self._after[key] or read_entry(key, None)
 
     def entry(self, key: str) -> Entry:
         value = self.get(key)

@@ -18,6 +18,7 @@ UNKNOWN = 0
 """The row of every word that is not in the vocabulary. Its counts stay zero."""
 
 _LAYERS = {tables.WORDS: 0, tables.REPEATS: 1}
+_FIRST_ROWS = 1024
 
 
 class Counts:
@@ -36,7 +37,7 @@ class Counts:
         self.observations = Observations()
         self._small: dict[str, dict[str, int]] = {}
         self._tallies: dict[Measure, Tally] = {}
-        self._cells: Ints = np.zeros((len(_LAYERS), 2, 1024), np.int64)  # layer, slot, row
+        self._cells: Ints = np.zeros((len(_LAYERS), 2, _FIRST_ROWS), np.int64)  # layer, slot, row
         self._totals: Ints = np.zeros((len(_LAYERS), 2), np.int64)
         self._slots: dict[str, int] = {}
         self._order: Ints = np.zeros(0, np.int64)
@@ -191,8 +192,21 @@ class Counts:
             self._tallies.clear()
         self._totals = np.pad(self._totals, ((0, 0), (0, slots - old_slots)))
 
+    def _shrink(self) -> None:
+        """Give back the memory of words that left. Rows are numbered afresh."""
+        rows = np.fromiter(self.rows.values(), np.int64, len(self.rows))
+        end = 1 + len(rows)
+        cells = np.zeros((*self._cells.shape[:2], max(_FIRST_ROWS, end + end // 2)), np.int64)
+        for layer in np.flatnonzero(self._totals.any(axis=1)):
+            cells[layer, :, 1:end] = self._cells[layer].take(rows, axis=1)
+        self._cells, self._free_rows = cells, []
+        self.rows = dict(zip(self.rows, range(1, end), strict=True))
+
     def _settle(self) -> None:
         self._derived.clear()
+        # Most of the vocabulary has to leave first, so the cost per word that left is constant.
+        if len(self._free_rows) > max(8 * _FIRST_ROWS, 3 * len(self.rows)):
+            self._shrink()
         classes = self.table(tables.DOCUMENTS)
         if classes.keys() == self._slots.keys() and self.labels == sorted(classes):
             return

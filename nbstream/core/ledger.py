@@ -101,7 +101,7 @@ class Entry(NamedTuple):
             else claim
             for claim in self.claims
         )
-        return self._replace(claims=claims)
+        return self if claims == self.claims else self._replace(claims=claims)
 
     def encode(self) -> bytes:
         contents: list[Features] = []
@@ -184,6 +184,8 @@ class Withdrawal(NamedTuple):
         return any(since <= stamp[0] and stamp <= until for since, until in self.spans)
 
     def add(self, since: int, until: Stamp) -> "Withdrawal":
+        if since > until[0]:
+            return self
         spans: list[tuple[int, Stamp]] = []
         for start, end in sorted({*self.spans, (since, until)}):
             if spans and start <= spans[-1][1][0]:
@@ -207,10 +209,15 @@ class Withdrawal(NamedTuple):
 
 
 def outcome(before: Entry, after: Entry, claim: Claim) -> str:
-    """What a label did, in the receipt's words."""
+    """What a label or a retraction did, in the receipt's words."""
+    if claim.label is None:
+        stands = any(known.source == claim.source and not known.withdrawn for known in after.claims)
+        return "superseded" if stands else "forgotten"
     standing = after.standing
     too_late = after.forgotten is not None and claim.stamp < after.forgotten
-    if too_late or claim.withdrawn or standing is None or standing.label != claim.label:
+    if too_late or standing is None or standing.label != claim.label:
+        return "superseded"
+    if any(known.withdrawn and known.stamp == claim.stamp for known in after.claims):
         return "superseded"
     if after.content is None:
         return "pending"

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from nbstream.core import index, tables
-from nbstream.core.commit import Draft
+from nbstream.core.commit import Commit, Draft, Marks
 from nbstream.core.ledger import SOURCE, Entry, Withdrawal
-from nbstream.stores.base import LedgerChanged, Store
+from nbstream.core.settings import Window
+from nbstream.stores.base import WINDOW_MARK, LedgerChanged, MarksChanged, Store
 
 # A commit of this size holds Redis for a few tens of milliseconds.
 WORDS_PER_COMMIT = 20_000
@@ -29,16 +30,32 @@ def label_spans(source: str, withdrawal: Withdrawal) -> Iterator[index.Span]:
         yield index.span(index.BY_SOURCE, source, since, until[0] + 1)
 
 
+def members_in(store: Store, span: index.Span) -> Iterator[list[str]]:
+    """A span's members, a page at a time."""
+    start, end = span
+    while members := store.find((start, end), _ENTRIES_PER_STEP):
+        yield members
+        start = members[-1]
+
+
 class Upkeep:
     """Each method works until a deadline on the monotonic clock, and says if it finished."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.on_step: Callable[[int], None] = lambda entries: None
+        """Is told how many entries each commit dealt with."""
 
     def run(self, deadline: float = math.inf) -> bool:
         return self.sweep(deadline) and self.trim_by_age(deadline) and self.trim_by_size(deadline)
 
-    def sweep(self, deadline: float) -> bool:
+    def set_window(self, window: Window) -> None:
+        """Change the stored window, which needs no room in the store. `run` then trims."""
+        known = self._store.marks.get(WINDOW_MARK, "")
+        if known != window.encode():
+            self._store.commit(Commit(marks={WINDOW_MARK: (known, window.encode())}))
+
+    def sweep(self, deadline: float = math.inf) -> bool:
         """Mark the labels that were taken back from their sources."""
         while unswept := self._store.find(index.span(index.UNSWEPT), 1):
             if not self._sweep_source(index.key_of(unswept[0]), deadline):
@@ -49,6 +66,8 @@ class Upkeep:
         source = key.removeprefix(SOURCE)
         closing = Draft({key: self._store.read([key])[0]})
         withdrawal = closing.withdrawal(key)
+        if withdrawal.swept:  # Another writer finished first.
+            return True
 
         def withdraw(draft: Draft, member: str) -> None:
             message = index.key_of(member)
@@ -62,18 +81,38 @@ class Upkeep:
             self._store.commit(closing.finish())
         return True
 
-    def trim_by_size(self, deadline: float) -> bool:
-        size = self._store.window.size
-        if size is None:
-            return True
-        documents = self._store.counts.table(tables.DOCUMENTS)
-        crowded = [label for label, count in documents.items() if count > size]
-        return all(self._work_through(span, _expire, deadline, size) for span in _ages(crowded))
+    def trim_by_size(self, deadline: float = math.inf) -> bool:
+        def surplus(window: Window) -> tuple[list[index.Span], int]:
+            if window.size is None:
+                return [], 0
+            documents = self._store.counts.table(tables.DOCUMENTS)
+            return _ages([c for c, count in documents.items() if count > window.size]), window.size
 
-    def trim_by_age(self, deadline: float) -> bool:
-        horizon = self._store.window.horizon(now_ms())
-        spans = _ages(self._store.counts.labels, horizon) if horizon else []
-        return all(self._work_through(span, _expire, deadline) for span in spans)
+        return self._trim(surplus, deadline)
+
+    def trim_by_age(self, deadline: float = math.inf) -> bool:
+        def expired(window: Window) -> tuple[list[index.Span], int]:
+            horizon = window.horizon(now_ms())
+            return _ages(self._store.counts.labels, horizon) if horizon else [], 0
+
+        return self._trim(expired, deadline)
+
+    def _trim(
+        self, plan: Callable[[Window], tuple[list[index.Span], int]], deadline: float
+    ) -> bool:
+        """Expire a plan's spans, but for so many of each one's last members.
+
+        What expires cannot come back, so every commit checks that the window is still the same.
+        """
+        while True:
+            known = self._store.marks.get(WINDOW_MARK, "")
+            spans, spare = plan(Window.decode(known))
+            marks = {WINDOW_MARK: (known, known)}
+            try:
+                return all(self._work_through(s, _expire, deadline, spare, marks) for s in spans)
+            except MarksChanged:
+                if self._store.marks.get(WINDOW_MARK, "") == known:
+                    raise
 
     def _work_through(
         self,
@@ -81,6 +120,7 @@ class Upkeep:
         change: Callable[[Draft, str], None],
         deadline: float,
         spare: int = 0,
+        marks: Marks | None = None,
     ) -> bool:
         start, end = span
         stride = _ENTRIES_PER_STEP
@@ -95,9 +135,12 @@ class Upkeep:
                     break
                 change(draft, member)
                 done += 1
+            commit = draft.finish()
+            commit.marks = marks or {}
             with suppress(LedgerChanged):
-                self._store.commit(draft.finish())
+                self._store.commit(commit)
                 start = members[done - 1]
+                self.on_step(done)
             stride = min(2 * done, _ENTRIES_PER_STEP)
             if time.monotonic() > deadline:
                 return False

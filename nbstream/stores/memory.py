@@ -6,6 +6,7 @@ from sortedcontainers import SortedList
 
 from nbstream.core import index
 from nbstream.core.commit import Commit, read_entry
+from nbstream.core.ledger import SOURCE
 from nbstream.core.settings import Settings, Window
 from nbstream.stores.base import WINDOW_MARK, LedgerChanged, MarksChanged, Store
 
@@ -15,6 +16,8 @@ class MemoryStore(Store):
         super().__init__(name, address)
         self._entries: dict[str, bytes] = {}
         self._index: SortedList[str] | None = None
+        self._indexed = ""
+        """The index holds the members of the keys with this prefix."""
 
     @property
     def _ledger(self) -> dict[str, bytes]:
@@ -35,10 +38,14 @@ class MemoryStore(Store):
         return iter(list(self._ledger.items()))
 
     def find(self, span: index.Span, limit: int, spare: int = 0) -> list[str]:
-        if self._index is None:  # Most models never need it.
+        # Every change looks for unswept sources, but most models never need their messages indexed.
+        needed = SOURCE if span[0].startswith((index.UNSWEPT, index.WITHDRAWALS)) else ""
+        if self._index is None or not needed.startswith(self._indexed):
+            self._indexed = needed
             self._index = SortedList(
                 member
                 for key, stored in self._ledger.items()
+                if key.startswith(needed)
                 for member in index.members(key, read_entry(key, stored))
             )
         start, end = self._index.bisect_right(span[0]), self._index.bisect_left(span[1])
@@ -59,9 +66,14 @@ class MemoryStore(Store):
             else:
                 ledger[key] = stored
         if self._index is not None:
-            for member in commit.index_remove:
+            for member in self._held(commit.index_remove):
                 self._index.remove(member)
-            self._index.update(commit.index_add)
+            self._index.update(self._held(commit.index_add))
         if commit.counts:
             self.counts.add(commit.counts)
             self.version += 1
+
+    def _held(self, members: list[str]) -> list[str]:
+        if not self._indexed:
+            return members
+        return [member for member in members if index.key_of(member).startswith(self._indexed)]
