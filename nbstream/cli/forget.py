@@ -1,0 +1,158 @@
+"""`nbstream forget`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import click
+from click.core import ParameterSource
+
+from nbstream.cli import options
+from nbstream.cli.terminal import plural, printable, write_json
+from nbstream.cli.unlearning import by_class, dry_run_option, unlearning
+from nbstream.core import limits, records
+from nbstream.core.records import FORGET, RETRACT, Record
+from nbstream.errors import BadRecord
+from nbstream.model import preview
+from nbstream.model.model import Model
+from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.model.upkeep import now_ms
+from nbstream.stores.base import Store
+
+_IDS_SHOWN = 10
+
+
+def _since(context: click.Context, parameter: click.Parameter, value: str | None) -> int | None:
+    if value is None:
+        return None
+    with suppress(click.BadParameter):
+        seconds = options.Duration().convert(value, parameter, context)
+        return round(max(0, now_ms() - seconds * 1000))
+    try:
+        since = records.moment(value.strip())
+    except BadRecord:
+        raise click.BadParameter(
+            f"{value!r} is neither a duration such as 12h nor a time such as 2026-03-01T09:30+01:00"
+        ) from None
+    if since > now_ms():
+        raise click.BadParameter(f"{value!r} is in the future; a time without an offset is in UTC")
+    return since
+
+
+@click.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@options.store
+@options.option(
+    "--source",
+    callback=lambda _, __, value: records.name(value, "--source", limits.SOURCE_BYTES),
+    help="Take back this source's labels. The variable counts only with --retract.",
+)
+@options.option(
+    "--since",
+    callback=_since,
+    metavar="TIME|DURATION",
+    help="Take back only the source's labels from then on: ISO 8601 (UTC unless it says), or a "
+    "duration such as 12h.",
+)
+@options.option(
+    "--retract", is_flag=True, help="Take back only the labels that --source gave to these ids."
+)
+@options.option(
+    "--erase",
+    is_flag=True,
+    help="Also drop from the ledger the words of the source's messages that have no other label.",
+)
+@dry_run_option
+@options.as_json
+def forget(
+    ids: Sequence[str],
+    store: Store,
+    source: str | None,
+    since: int | None,
+    retract: bool,
+    erase: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Unlearn messages by id, or take back the labels of a source.
+
+    Without its source's labels, a message falls back to the latest one from anybody else. Workers
+    can keep running, and they finish a source that was interrupted.
+    """
+    _check_usage(ids, source, retract)
+    ids = list(dict.fromkeys(filter(None, (records.name(i, "ID", limits.ID_BYTES) for i in ids))))
+    model = Model(store)
+    model.require()
+    stamp = stamp_now()
+    erased: list[str] = []
+    if ids or source is None:
+        source = source if retract else None
+        effect = preview.of_ids(store, ids, stamp, source)
+        actions = [Record(id, source=source, action=RETRACT if retract else FORGET) for id in ids]
+        what = f"take back the labels of {source} on" if retract else "forget"
+        what += f" {plural(effect.messages, 'message')}"
+    else:
+        effect = preview.of_source(store, source, since or 0, stamp)
+        erased = preview.orphans(store, source, since or 0, stamp) if erase else []
+        actions = [Record(source=source, action=FORGET, since=since)]
+        actions += (Record(id, action=FORGET) for id in erased)
+        what = f"take back the labels of {source} on {plural(effect.messages, 'message')}"
+        if since:
+            what += f" since {datetime.fromtimestamp(since // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    if not dry_run:
+        # All at the time of the preview, so that a label that came since is left alone.
+        _apply(model, [Lesson(action, stamp) for action in actions], effect.messages + len(erased))
+
+    if as_json:
+        write_json([{"dry_run": dry_run, **effect.to_json(), "erased": len(erased)}])
+        return
+    click.echo(printable(f"Would {what}." if dry_run else f"Done: {what}."))
+    for line in _lines(effect, len(erased)):
+        click.echo(printable(f"  {line}"))
+
+
+def _check_usage(ids: Sequence[str], source: str | None, retract: bool) -> None:
+    """NBSTREAM_SOURCE is there for `train` and `flag`, so it never widens what is forgotten."""
+    context = click.get_current_context()
+
+    def typed(name: str) -> bool:
+        return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+    if "" in ids:
+        raise click.UsageError("an ID is empty")
+    if retract and not (ids and source):
+        raise click.UsageError("--retract needs both an ID and --source")
+    if ids and typed("source") and not retract:
+        raise click.UsageError(
+            "give IDs or --source; with both, --retract takes back that source's labels for them"
+        )
+    if ids and (typed("since") or typed("erase")):
+        raise click.UsageError("--since and --erase go with --source alone, not with IDs")
+    if not ids and not (source and typed("source")):
+        hint = " on the command line (NBSTREAM_SOURCE is not enough)" if source else ""
+        raise click.UsageError(f"give the IDs of messages, or --source{hint}")
+
+
+def _apply(model: Model, lessons: list[Lesson], messages: int) -> None:
+    teacher = Teacher(model)
+    with unlearning(teacher, model.store, messages):
+        for receipts in teacher.teach(lessons):
+            teacher.upkeep.on_step(len(receipts))
+
+
+def _lines(effect: preview.Effect, erased: int) -> Iterator[str]:
+    if effect.unlearned:
+        yield f"unlearned: {by_class(effect.unlearned)}"
+    for (old, new), count in sorted(effect.relabelled.items()):
+        yield f"from {old} back to {new}: {count:,}"
+    if effect.restored:
+        yield f"back to earlier content: {effect.restored:,}"
+    if effect.unchanged:
+        yield f"no change to the counts: {effect.unchanged:,}"
+    if effect.superseded:
+        yield f"kept, as a label's timestamp is still in the future: {effect.superseded:,}"
+    if erased:
+        yield f"erased from the ledger: {erased:,}"
+    if unknown := effect.unknown:
+        more = f" and {len(unknown) - _IDS_SHOWN:,} more" if len(unknown) > _IDS_SHOWN else ""
+        yield f"nothing known to take back: {', '.join(unknown[:_IDS_SHOWN])}{more}"

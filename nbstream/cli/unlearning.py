@@ -1,0 +1,43 @@
+"""What `forget` and `window` share."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from nbstream.cli.options import Decorator, option
+from nbstream.cli.terminal import progress, say
+from nbstream.errors import NbstreamError
+from nbstream.model.teaching import Teacher
+from nbstream.stores.base import Store
+from nbstream.stores.file import FileStore
+
+dry_run_option: Decorator[Any] = option(
+    "--dry-run", is_flag=True, help="Say what would change, and change nothing."
+)
+
+
+@contextmanager
+def unlearning(teacher: Teacher, store: Store, messages: int) -> Iterator[None]:
+    """Surrounds a change to about so many messages. The sweeping and trimming follow it."""
+    done = 0
+
+    def advance(entries: int) -> None:
+        nonlocal done
+        done += entries
+        show(done / max(1, messages))
+
+    teacher.upkeep.on_step = advance
+    try:
+        with progress("Unlearning") as show, teacher.writing():
+            yield
+    except (NbstreamError, KeyboardInterrupt):
+        if isinstance(store, FileStore):
+            say("Stopped. The model file is as it was.")
+        else:
+            say("Stopped part way. Run the same command again to finish.")
+        raise
+
+
+def by_class(messages: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {label}" for label, count in sorted(messages.items()))

@@ -1,0 +1,53 @@
+"""`nbstream window`."""
+
+from dataclasses import asdict, replace
+
+import click
+
+from nbstream.cli import options
+from nbstream.cli.terminal import printable, write_json
+from nbstream.cli.unlearning import by_class, dry_run_option, unlearning
+from nbstream.core.settings import Window
+from nbstream.model import preview
+from nbstream.model.model import Model
+from nbstream.model.teaching import Teacher
+from nbstream.stores.base import Store
+
+
+# Not --window-size and --window-age: their variables, set for a worker, would make a look a change.
+@click.command()
+@options.store
+@options.option("--size", type=int, metavar="N", help="Keep each class's last N messages.")
+@options.option(
+    "--age", type=options.Duration(), help="Keep messages younger than this, such as 30d."
+)
+@options.option("--clear", is_flag=True, help="Drop the limits that are not given now.")
+@dry_run_option
+@options.as_json
+def window(
+    store: Store, size: int | None, age: float | None, clear: bool, dry_run: bool, as_json: bool
+) -> None:
+    """Show or change how much a model remembers.
+
+    What falls outside a new window is unlearned at once, and cannot come back. Workers can keep
+    running, and Redis can be full.
+    """
+    model = Model(store)
+    model.require()
+    limits = options.given(size=size, age=age)
+    changing = bool(limits) or clear
+    wanted = replace(Window() if clear else store.window, **limits)
+    expiring = preview.of_window(store, wanted)
+    if changing and not dry_run:
+        teacher = Teacher(model)
+        with unlearning(teacher, store, expiring.total()):
+            teacher.upkeep.set_window(wanted)
+
+    if as_json:
+        outside = dict(sorted(expiring.items()))
+        write_json([{"dry_run": dry_run, "window": asdict(wanted), "outside": outside}])
+        return
+    click.echo(f"The model {'would keep' if changing and dry_run else 'keeps'} {wanted}.")
+    if expiring:
+        verb = "Would unlearn" if dry_run else "Unlearned" if changing else "Due to be unlearned:"
+        click.echo(printable(f"{verb} {by_class(expiring)}."))
