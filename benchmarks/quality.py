@@ -1,0 +1,150 @@
+"""`python -m benchmarks.quality`: how well the spam preset screens, beside its peers."""
+
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from statistics import mean
+from typing import NamedTuple
+
+import click
+import numpy as np
+import redis
+
+from benchmarks import screening
+from benchmarks.disguising import DISGUISES, html_mail
+from benchmarks.screening import Quality, quality
+from devtools import servers
+from devtools.process import SetupError
+from nbstream import Classifier
+from nbstream.core.records import Record
+
+_DISGUISE_LOSS = 2
+_REDIS_MB = 100
+
+Rows = Iterator[list[str]]
+
+
+class Corpus(NamedTuple):
+    load: Callable[[], list[Record]]
+    error: float
+    """The target, as is `caught`."""
+    caught: float
+
+
+_CORPORA = {
+    "SMS": Corpus(lambda: screening.texts("sms-spam"), 0.55, 92),
+    "YouTube": Corpus(lambda: screening.texts("youtube-spam"), 1.25, 0),
+    "SpamAssassin": Corpus(cache(screening.mails), 0.045, 93),
+}
+_MISSED = " (missed)"
+
+
+@cache
+def _ordered(corpus: str, shuffle: int | None) -> list[Record]:
+    """A shuffle of a corpus, or with None its order by date."""
+    records = _CORPORA[corpus].load()
+    return screening.by_date(records) if shuffle is None else screening.shuffled(records, shuffle)
+
+
+@cache
+def _ours(preset: str, corpus: str, shuffle: int | None) -> Quality:
+    records = _ordered(corpus, shuffle)
+    return quality(records, screening.nbstream(preset, records)[0])
+
+
+def _cell(found: Quality) -> str:
+    return f"{found.error:#.3g} / {found.caught:.1f}%"
+
+
+def _peers(shuffles: int) -> Rows:
+    runs: list[tuple[str, int | None]] = [(name, 0) for name in _CORPORA]
+    runs.append(("SpamAssassin", None))
+    yield ["error / caught", *_CORPORA, "SpamAssassin by date"]
+    cells = []
+    for name, shuffle in runs:
+        found, target = _ours("spam", name, shuffle), _CORPORA[name]
+        missed = shuffle == 0 and (found.error > target.error or found.caught < target.caught)
+        cells.append(_cell(found) + _MISSED * missed)
+    yield ["`--preset spam`", *cells]
+    yield ["`--preset textbook`", *(_cell(_ours("textbook", *run)) for run in runs)]
+    for title, peer in (("bogofilter", screening.bogofilter), ("River", screening.river)):
+        streams = (_ordered(*run) for run in runs)
+        yield [title, *(_cell(quality(s, np.fromiter(peer(s), float))) for s in streams)]
+
+
+def _shuffles(shuffles: int) -> Rows:
+    yield [f"mean (range) of {shuffles} shuffles", "error", "caught, %", "accuracy, %"]
+    for name in _CORPORA:
+        columns = zip(*(_ours("spam", name, n) for n in range(shuffles)), strict=True)
+        specs = zip(columns, ("#.3g", ".1f", ".1f"), strict=True)
+        yield [name, *(f"{mean(c):{s}} ({min(c):{s}}–{max(c):{s}})" for c, s in specs)]
+
+
+def _disguises(shuffles: int) -> Rows:
+    sms, rng = _ordered("SMS", 0), random.Random(0)
+    ham = [str(record.text) for record in sms if record.label == "ham"]
+    texts = {"none": sms} | {
+        name: [replace(r, text=disguise(str(r.text), rng)) if r.label == "spam" else r for r in sms]
+        for name, disguise in DISGUISES.items()
+    }
+
+    def mail(record: Record, *, hide: bool) -> Record:
+        hidden = " ".join(rng.sample(ham, 5)) if hide else ""
+        return Record(record.id, label=record.label, email=html_mail(str(record.text), hidden, rng))
+
+    mails = {
+        "none, as HTML mail": [mail(record, hide=False) for record in sms],
+        "ham hidden in the HTML": [mail(record, hide=record.label == "spam") for record in sms],
+    }
+    yield ["disguise of the SMS spam", "caught by `spam`", "caught by `textbook`"]
+    for forms in (texts, mails):
+        ours, textbook = (
+            [quality(sms, leads).caught for leads in screening.nbstream(preset, *forms.values())]
+            for preset in ("spam", "textbook")
+        )
+        for name, caught, beside in zip(forms, ours, textbook, strict=True):
+            missed = caught < ours[0] - _DISGUISE_LOSS
+            yield [name, f"{caught:.1f}%" + _MISSED * missed, f"{beside:.1f}%"]
+
+
+def _size(shuffles: int) -> Rows:
+    yield ["learned corpus", "features", "Redis, MB"]
+    for name in _CORPORA:
+        with servers.redis() as server, redis.Redis.from_url(server.url) as client:
+            before = _used(client)
+            with Classifier(server.url, preset="spam") as classifier:
+                classifier.learn_many(record.to_json() for record in _ordered(name, 0))
+                vocabulary = classifier.info()["vocabulary"]
+            size = (_used(client) - before) / 1e6
+        yield [name, f"{vocabulary:,}", f"{size:.1f}" + _MISSED * (size >= _REDIS_MB)]
+
+
+def _used(client: redis.Redis) -> int:
+    return int(client.info("memory")["used_memory"])
+
+
+_TABLES = {"peers": _peers, "shuffles": _shuffles, "disguises": _disguises, "size": _size}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(_TABLES)))
+@click.option("--shuffles", type=click.IntRange(1), default=5, help="Orders of each corpus.")
+def main(names: tuple[str, ...], shuffles: int) -> None:
+    """Print the named tables, or all. The exit status is 1 if a figure misses its target."""
+    missed = False
+    try:
+        for name in names or _TABLES:
+            for number, cells in enumerate(_TABLES[name](shuffles)):
+                click.echo(f"| {' | '.join(cells)} |")
+                if not number:
+                    click.echo("| --- " * len(cells) + "|")
+                missed |= any(cell.endswith(_MISSED) for cell in cells)
+            click.echo()
+    except SetupError as error:
+        raise click.ClickException(str(error)) from None
+    raise SystemExit(int(missed))
+
+
+if __name__ == "__main__":
+    main(show_default=True)

@@ -1,0 +1,137 @@
+"""Spam filters under one method: score each message, then learn its label."""
+
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from devtools import corpora
+from devtools.process import SetupError
+from devtools.programs import Program, require
+from nbstream.core import tables
+from nbstream.core.arrays import Floats
+from nbstream.core.content import mail_of, sender_of, text_of
+from nbstream.core.counts import Counts
+from nbstream.core.features import Featurizer, features
+from nbstream.core.records import Record
+from nbstream.core.scoring import Scorer, Scoring
+from nbstream.core.settings import new_settings
+
+_HAM_BLOCKED = 0.001
+_BOGOFILTER = Program(
+    "bogofilter",
+    "bogofilter",
+    None,
+    1,
+    {"apt-get": "bogofilter-bdb", "dnf": "bogofilter", "brew": "bogofilter"},
+)
+
+
+class Quality(NamedTuple):
+    """Percentages."""
+
+    error: float
+    """The area above the ROC curve."""
+    caught: float
+    """The spam above the threshold that blocks at most one ham in a thousand."""
+    accuracy: float
+    """Right answers when a lead above 0 means spam."""
+
+
+def texts(name: str) -> list[Record]:
+    path = corpora.folder() / f"{name}.jsonl"
+    if not path.is_file():
+        raise SetupError(f"{path} is missing; set NBSTREAM_CORPORA to the folder that has it.")
+    rows = map(orjson.loads, path.read_bytes().splitlines())
+    return [Record(row["id"], row["text"], row["label"]) for row in rows]
+
+
+def mails() -> list[Record]:
+    return [Record(m.id, label=m.label, email=m.path.read_bytes()) for m in corpora.spam_assassin()]
+
+
+def shuffled(records: Sequence[Record], shuffle: int) -> list[Record]:
+    return sorted(records, key=lambda record: corpora.order(str(record.id), shuffle))
+
+
+def by_date(records: Sequence[Record]) -> list[Record]:
+    """In the order of the Date headers. Mail without a readable one comes first."""
+
+    def sent(record: Record) -> float:
+        mail = mail_of(record)
+        try:
+            date = parsedate_to_datetime(mail.headers["date"][0] if mail else "")
+            return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+        except (KeyError, ValueError, OverflowError):
+            return 0
+
+    return sorted(records, key=sent)
+
+
+def quality(records: Sequence[Record], leads: Floats) -> Quality:
+    """The first tenth is left out."""
+    start = len(records) // 10
+    is_spam, leads = np.array([r.label == "spam" for r in records[start:]]), leads[start:]
+    ham, spam = np.sort(leads[~is_spam]), leads[is_spam]
+    beaten = (ham.searchsorted(spam, "left") + ham.searchsorted(spam, "right")) / 2
+    return Quality(
+        100 * float(1 - beaten.mean() / len(ham)),
+        100 * float(np.mean(spam > ham[-1 - int(len(ham) * _HAM_BLOCKED)])),
+        100 * float(np.mean((leads > 0) == is_spam)),
+    )
+
+
+def nbstream(preset: str, records: Sequence[Record], *variants: Sequence[Record]) -> Floats:
+    """Spam's lead over ham: one line for the records, and one for each list of variants of them.
+
+    Only the records are learned, so a variant cannot give itself away by its style.
+    """
+    settings = new_settings({"preset": preset})
+    featurizer, scorer, counts = Featurizer(settings), Scorer(settings, Scoring()), Counts()
+    leads = np.zeros((1 + len(variants), len(records)))
+    for place, forms in enumerate(zip(records, *variants, strict=True)):
+        tokens = [featurizer.tokens(form) for form in forms]
+        if counts.labels == ["ham", "spam"]:
+            ham, spam = scorer.log_scores(counts, forms, tokens)
+            leads[:, place] = spam - ham
+        label, words = str(forms[0].label), features(tokens[0], None).words
+        counts.add({tables.DOCUMENTS: {label: 1}, f"{tables.WORDS}:{label}": words})
+    return leads
+
+
+def river(records: Sequence[Record]) -> Iterator[float]:
+    """`BagOfWords` and `MultinomialNB`. Of a mail they get the sender, subject and body."""
+    try:
+        from river import feature_extraction, naive_bayes
+    except ImportError:
+        raise SetupError("River is missing; run: pip install -e '.[bench]'") from None
+    bag, model = feature_extraction.BagOfWords(), naive_bayes.MultinomialNB()
+    for record in records:
+        words = bag.transform_one(f"{sender_of(record) or ''} {text_of(record)}")
+        scores = model.joint_log_likelihood(words)
+        yield scores["spam"] - scores["ham"] if len(scores) == 2 else 0
+        model.learn_one(words, record.label)
+
+
+def bogofilter(records: Sequence[Record]) -> Iterator[float]:
+    """With its defaults. A short message is the body of a mail that has no other content."""
+    program = require(_BOGOFILTER)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(flag: str, mail: bytes) -> bytes:
+            command = [program, "--no-config-file", "--db-transaction=no", "-d", folder, flag]
+            done = subprocess.run(command, input=mail, capture_output=True)
+            if done.returncode not in (0, 1, 2):
+                raise SetupError(f"bogofilter failed: {done.stderr.decode(errors='replace')}")
+            return done.stdout
+
+        head = b"Content-Type: text/plain; charset=utf-8\n\n"
+        for place, record in enumerate(records):
+            mail = record.email or head + f"{record.text}\n".encode()
+            yield float(run("-TT", mail)) - 0.5 if place else 0
+            run("-s" if record.label == "spam" else "-n", mail)
