@@ -10,14 +10,36 @@ if TYPE_CHECKING:
 
 
 def mail_of(record: Record) -> "Mail | None":
-    """The mail that the record means, parsed once."""
+    """The mail that the record means, parsed once. Of a report, that is the message inside."""
     if record.email is None:
         return None
-    if record.parsed is None:
-        from nbstream.core.mail import Mail
+    return _meant(record) or _parse(b"")
 
-        record.parsed = Mail(record.email)
-    mail: Mail = record.parsed
+
+def refusal(record: Record) -> str | None:
+    """Why the record's content must not be learned."""
+    if record.email is not None and _meant(record) is None:
+        return "the report has no message inside"
+    return None
+
+
+def _parse(raw: bytes) -> "Mail":
+    from nbstream.core.mail import Mail
+
+    return Mail(raw)
+
+
+def _meant(record: Record) -> "Mail | None":
+    if record.parsed is None:
+        record.parsed = _parse(record.email or b"")
+    mail: Mail | None = record.parsed
+    if record.label is None:
+        # Anyone can give spam the form of a report, so only the record's word unwraps it here.
+        return (mail.inside or mail) if mail and record.report else mail
+    if mail and record.report:
+        mail = mail.inside
+    while mail and mail.is_report:
+        mail = mail.inside
     return mail
 
 

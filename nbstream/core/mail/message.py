@@ -1,9 +1,21 @@
-"""One mail, and what can be read in it."""
+"""One mail, and what can be read in it. Each piece is worked out when it is first asked for."""
 
+import re
+from functools import cached_property
 from typing import NamedTuple
 
-from fast_mail_parser import ParseError, parse_email
-from selectolax.lexbor import LexborHTMLParser
+from nbstream.core import limits
+from nbstream.core.mail import markup
+from nbstream.core.mail.budget import Budget, ends, share
+from nbstream.core.mail.decoding import decoded, legible, transfer_decoded
+from nbstream.core.mail.headers import Head, text, without_mbox_line
+from nbstream.core.mail.markup import Page
+from nbstream.core.mail.parts import Part, regular
+from nbstream.core.mail.salvage import REMAINDER, flattened, remainder, salvage
+
+_MARKUP = ("text/html", "text/enriched", "text/richtext", "text/x-amp-html")
+_META_CHARSET = re.compile(rb"<meta[^<>]{0,200}?charset\s?=\s?[\"']?([\w-]+)", re.I)
+_WORD = re.compile(r"\w")
 
 
 class Attachment(NamedTuple):
@@ -12,33 +24,200 @@ class Attachment(NamedTuple):
 
 
 class Mail:
-    def __init__(self, raw: bytes) -> None:
-        self.subject = ""
-        self.body = ""
-        """The text that a reader sees."""
-        self.hidden = ""
-        """The text that HTML hides."""
-        self.sender: str | None = None
+    """Any bytes are a mail: nothing here raises."""
+
+    def __init__(self, raw: bytes, budget: Budget | None = None, depth: int = 0) -> None:
+        self._budget, self._depth = budget or Budget(), depth
+        self._head = Head(without_mbox_line(raw), self._budget.defects)
+        root = regular(self._head, self._budget, depth) or salvage(self._head, self._budget, depth)
+        self._root, self._parts = root, list(root.walk())
+        self._enclosed: dict[int, Mail] = {}
+
+    @cached_property
+    def subject(self) -> str:
+        """Without another filter's tag."""
+        return self._head.subject(self._charset)
+
+    @property
+    def sender(self) -> str | None:
         """The From address, in lower case."""
-        self.headers: dict[str, list[str]] = {}
+        return self._from[1]
+
+    @property
+    def sender_name(self) -> str:
+        return self._from[0]
+
+    @cached_property
+    def headers(self) -> dict[str, list[str]]:
         """Decoded values by lower-case name, without other filters' verdicts."""
-        self.links: list[str] = []
-        """The targets of HTML links. A URL that is written out is in `body`."""
-        self.images: list[str] = []
+        return self._head.all(self._charset)
+
+    @property
+    def body(self) -> str:
+        """The text that a reader sees."""
+        return self._page.text
+
+    @property
+    def hidden(self) -> str:
+        """The text that HTML hides."""
+        return self._page.hidden
+
+    @property
+    def links(self) -> list[str]:
+        """The targets of HTML links and forms. A URL that is written out is in `body`."""
+        return self._page.links
+
+    @property
+    def images(self) -> list[str]:
         """The sources of HTML images."""
-        self.attachments: list[Attachment] = []
-        try:
-            mail = parse_email(raw)
-        except ParseError:
-            self.body = raw.decode(errors="replace")
-            return
-        trees = [LexborHTMLParser(html) for html in mail.text_html]
-        self.subject = mail.subject
-        self.body = "\n".join([tree.text() for tree in trees] or mail.text_plain)
-        self.sender = mail.from_.address.lower() if mail.from_ else None
-        for name, values in mail.headers.items():
-            if not name.lower().startswith("x-spam"):
-                self.headers.setdefault(name.lower(), []).extend(values)
-        self.links = [a.attrs.sget("href") for tree in trees for a in tree.css("a[href]")]
-        self.images = [a.attrs.sget("src") for tree in trees for a in tree.css("img[src]")]
-        self.attachments = [Attachment(each.mimetype, each.filename) for each in mail.attachments]
+        return self._page.images
+
+    @property
+    def types(self) -> list[str]:
+        """The type of each part, multiparts included."""
+        return [part.type for part in self._parts]
+
+    @cached_property
+    def attachments(self) -> list[Attachment]:
+        """The parts that are not shown as text, pictures included."""
+        return [
+            Attachment(part.type, text(part.name.encode(), "")[:255])
+            for part in self._parts
+            if not (part.is_multipart or part.is_text or self._is_quoted(part))
+        ]
+
+    @property
+    def defects(self) -> list[str]:
+        """What was wrong: any of "base64", "boundary", "headers" and "limit"."""
+        _ = self._page
+        return sorted(self._budget.defects)
+
+    @cached_property
+    def is_report(self) -> bool:
+        """Whether it has the form of an abuse report, or of SpamAssassin's wrapper."""
+        return any(
+            part.type == "message/feedback-report"
+            or part.parameters.get("report-type", "").lower() == "feedback-report"
+            or part.parameters.get("x-spam-type") == "original"
+            for part in self._parts
+        )
+
+    @cached_property
+    def inside(self) -> "Mail | None":
+        """The first message that is enclosed, if only with its headers."""
+        for part in self._parts:
+            if (part.is_message or part.name.lower().endswith(".eml")) and self._can_open(part):
+                mail = self._open(part)
+                if mail._head:
+                    return mail
+        return None
+
+    @cached_property
+    def _from(self) -> tuple[str, str | None]:
+        return self._head.sender(self._charset)
+
+    @cached_property
+    def _charset(self) -> str:
+        """Raw bytes in a header are most likely in the charset of the text."""
+        declared = (part.parameters.get("charset", "") for part in self._parts)
+        charset = next(filter(None, declared), "").lower()
+        return "" if charset.startswith(("utf-16", "utf-7", "unicode", "ucs")) else charset
+
+    def _is_quoted(self, part: Part) -> bool:
+        """Whether the part is a message that is shown in line with the text."""
+        return part.is_message and (self.is_report or not part.attached)
+
+    def _can_open(self, part: Part) -> bool:
+        budget = self._budget
+        return id(part) in self._enclosed or (
+            self._depth < limits.MAIL_DEPTH
+            and budget.parts >= 0
+            and budget.split_bytes >= 4 * len(part.content)
+        )
+
+    def _open(self, part: Part) -> "Mail":
+        if id(part) not in self._enclosed:
+            self._budget.split_bytes -= 4 * len(part.content)
+            raw = transfer_decoded(part.content, part.encoding, self._budget.defects)
+            depth = self._depth + _depth_of(part, self._root) + 1
+            self._enclosed[id(part)] = Mail(raw, self._budget, depth)
+        return self._enclosed[id(part)]
+
+    def _shown(self, part: Part) -> Part:
+        """The tree of what could be shown, with enclosed messages opened."""
+        if part.children:
+            return Part(part.type, children=[self._shown(child) for child in part.children])
+        if not self._is_quoted(part):
+            return part
+        if not self._can_open(part):
+            content = ends(part.content, limits.MAIL_TEXT_BYTES)
+            return remainder(transfer_decoded(content, part.encoding, set()), self._budget)
+        mail = self._open(part)
+        subject = Part(content=mail.subject.encode())
+        return Part("multipart/mixed", children=[subject, mail._shown(mail._root)])
+
+    @cached_property
+    def _page(self) -> Page:
+        root = self._shown(self._root)
+        sizes = [len(part.content) for part in root.walk() if part.is_text]
+        if sum(sizes) > limits.MAIL_TEXT_BYTES:
+            self._budget.defects.add("limit")
+        page = _read(root, share(sizes, limits.MAIL_TEXT_BYTES), self._budget)
+        links, images = page.links[: limits.MAIL_LINKS], page.images[: limits.MAIL_LINKS]
+        return Page(_tidy(page.text), _tidy(page.hidden), links, images)
+
+
+def _depth_of(part: Part, root: Part) -> int:
+    level, depth = [root], 0
+    while not any(each is part for each in level):
+        level, depth = [child for each in level for child in each.children], depth + 1
+    return depth
+
+
+def _tidy(text: str) -> str:
+    text = legible(text).replace("\r\n", "\n").strip()
+    if len(text) > limits.TEXT_CHARACTERS - limits.MAIL_SUBJECT_CHARACTERS:
+        # White space must not push the words past the cut.
+        text = " ".join(text.split(maxsplit=limits.TEXT_CHARACTERS // 2))
+    return text[: limits.TEXT_CHARACTERS]
+
+
+def _read(part: Part, size: int, budget: Budget) -> Page:
+    if not part.children:
+        return _read_text(part, size, budget) if part.is_text else Page()
+    pages = []
+    if part.type == "multipart/alternative":
+        # A mail reader shows one alternative. The others would double its words, or dilute them.
+        for child in sorted(part.children[::-1], key=_preference):
+            pages.append(_read(child, size, budget))
+            if _WORD.search(pages[-1].text):
+                break
+    else:
+        pages = [_read(child, size, budget) for child in part.children]
+    return Page(
+        "\n".join(page.text for page in pages if page.text),
+        "\n".join(page.hidden for page in pages if page.hidden),
+        [link for page in pages for link in page.links],
+        [image for page in pages for image in page.images],
+    )
+
+
+def _preference(part: Part) -> int:
+    types = {each.type for each in part.walk() if each.is_text}
+    return 0 if types & {"text/html", REMAINDER} else 1 if "text/plain" in types else 2
+
+
+def _read_text(part: Part, size: int, budget: Budget) -> Page:
+    data = transfer_decoded(ends(part.content, size), part.encoding, budget.defects)
+    parameters = part.parameters
+    charset = parameters.get("charset", "")
+    if part.type == REMAINDER:
+        return markup.stripped(decoded(flattened(data), ""), budget, trusted=False)
+    if part.type in _MARKUP:
+        if charset.lower() in ("", "us-ascii") and (meta := _META_CHARSET.search(data, 0, 4096)):
+            charset = meta[1].decode()
+        return markup.render(decoded(data, charset), budget)
+    plain = decoded(data, charset)
+    if parameters.get("delsp", "").lower() == "yes":
+        plain = plain.replace(" \r\n", "").replace(" \n", "")
+    return Page(plain)

@@ -1,0 +1,152 @@
+"""A block of headers: where it ends, what it says, and what other filters wrote into it."""
+
+import binascii
+import re
+from itertools import islice
+
+from fast_mail_parser import ParseError, parse_email
+
+from nbstream.core import limits
+from nbstream.core.mail.budget import ends
+from nbstream.core.mail.decoding import any_base64, decoded, legible
+
+_KNOWN = (
+    rb"(?i:content-[\w-]{1,30}|x-[\w-]{1,70}|from|to|cc|subject|date|received|return-path"
+    rb"|delivered-to|reply-to|message-id|mime-version)[ \t]{0,9}:"
+)
+_KNOWN_LINE = re.compile(rb"\n" + _KNOWN)
+_STRAY_LINE = re.compile(rb"\n(?![ \t]|[!-9;-~]++[ \t]*+:)")
+_MBOX_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From [^\n:][^\n]*+\n)?(?=[!-9;-~]++[ \t]*+:)")
+_VALUE = rb"[ \t]*+:([^\n]*+(?:\n[ \t][^\n]*+){0,10000}+)"
+_FIELD = re.compile(rb"\n([!-9;-~]++)" + _VALUE)
+_NAMED = {
+    name: re.compile(b"\n" + name.encode() + _VALUE)
+    for name in (
+        "subject",
+        "from",
+        "content-type",
+        "content-transfer-encoding",
+        "content-disposition",
+    )
+}
+_WORD = re.compile(rb"=\?([^?\s*]*+)[^?\s]*+\?([bqBQ])\?([^?]*+)\?=")
+_ADDRESS = re.compile(r"(?<![^\s<>,;:\"()])[^\s<>,;:\"()@]++@[^\s<>,;:\"()@]+")
+_VERDICT_HEADER = re.compile(
+    r"spam|junk|phish|virus|bogosity|crm114|mailscanner|amavis|barracuda|proofpoint|forefront"
+    r"|mimecast|ironport|razor|pyzor|x-dcc|x-cmae|x-pmx|x-sa-|x-scanned|x-bayes|x-ui-(?:out-)?filter"
+    r"|x-text-classification|x-nbstream|x-ms-exchange-organization-[sp]cl|x-ymailisg"
+)
+_VERDICT = (
+    r"(?:(?:possible|probable|probably|suspected|likely|maybe)[ _-])?(?:spam|junk|bulk|phishing)"
+    r"(?:[ _-]?(?:mail|score|low|medium|high))?[ ?!:=(]{0,3}[\d./%]{0,12}\)?"
+)
+_VERDICT_TAG = re.compile(
+    rf"[\[{{(<*+]{{1,9}} ?{_VERDICT} ?[\]}})>*+]{{1,9}}:?|^(?:(?:re|fwd?): ?){{0,5}}\b{_VERDICT}:",
+    re.I,
+)
+
+
+def without_mbox_line(raw: bytes) -> bytes:
+    """A message with LF line ends, from its first header on."""
+    if b"\r" in raw:
+        raw = raw.replace(b"\r\n", b"\n")
+        raw = raw.replace(b"\r\n", b"\n") if b"\n\n" in raw else raw.replace(b"\r", b"\n")
+    start = _MBOX_LINE.match(raw)
+    if start and start.end() and _KNOWN_LINE.search(raw[: start.end() + 1000].join((b"\n", b""))):
+        return raw[start.end() :]
+    return raw
+
+
+class Head:
+    """The headers of a message or of a part, and the body after them."""
+
+    def __init__(self, data: bytes, defects: set[str]) -> None:
+        data = b"\n" + data
+        end = data.find(b"\n\n")
+        if end < 0:
+            end = len(data.removesuffix(b"\n"))
+        body = end + 2
+        searched = min(end, limits.MAIL_HEADER_BYTES)
+        if not _KNOWN_LINE.search(data, 0, end):
+            end, body = 0, 1 if end else 2
+        elif stray := _STRAY_LINE.search(data, 0, searched):
+            # A stray line is a header's lost fold while headers follow it. After the last of
+            # them, it is the start of a body without the empty line.
+            defects.add("headers")
+            last = max((m.end() for m in _KNOWN_LINE.finditer(data, 0, searched)), default=0)
+            stray = _STRAY_LINE.search(data, last, searched)
+            if stray and not _NAMED["content-type"].search(data[searched:end].lower()):
+                end, body = stray.start(), stray.end()
+        if end > limits.MAIL_HEADER_BYTES:
+            defects.add("limit")
+        self._block, self.body = data[:end], data[body:]
+        self._lower = self._block.lower()
+
+    def __bool__(self) -> bool:
+        return bool(self._block)
+
+    def values(self, name: str) -> list[bytes]:
+        """The first few values of a header that matters, however far down they are."""
+        spans = [found.span(1) for found in islice(_NAMED[name].finditer(self._lower), 4)]
+        return [
+            b" ".join(ends(self._block[start:end], limits.MAIL_HEADER_BYTES).split())
+            for start, end in spans
+        ]
+
+    def subject(self, charset: str) -> str:
+        subject = " ".join(text(value, charset) for value in self.values("subject"))
+        return _untagged(subject)
+
+    def sender(self, charset: str) -> tuple[str, str | None]:
+        """The name and the address in From. A name that looks like an address is not taken."""
+        value = b"".join(self.values("from")[:1])[:2000]
+        try:
+            line = f"From: {decoded(value, charset)}\n\n"
+            sender = parse_email(line.encode(), mode="metadata").from_
+        except ParseError:
+            sender = None
+        if sender and _ADDRESS.fullmatch(sender.address):
+            return legible(sender.display_name or ""), legible(sender.address).lower()
+        addresses = _ADDRESS.findall(legible(decoded(value, charset)))
+        name = text(value.partition(b"<")[0], charset).strip('" ') if b"<" in value else ""
+        return name, addresses[-1].lower() if addresses else None
+
+    def all(self, charset: str) -> dict[str, list[str]]:
+        headers: dict[str, list[str]] = {}
+        for name, value in _FIELD.findall(ends(self._block, limits.MAIL_HEADER_BYTES)):
+            headers.setdefault(name.decode().lower(), []).append(
+                text(b" ".join(value.split()), charset)
+            )
+        if "subject" in headers:
+            headers["subject"] = [_untagged(subject) for subject in headers["subject"]]
+        return {name: each for name, each in headers.items() if not _VERDICT_HEADER.search(name)}
+
+
+def _untagged(subject: str) -> str:
+    subject = " ".join(subject.split())[: limits.MAIL_SUBJECT_CHARACTERS]
+    return " ".join(_VERDICT_TAG.sub(" ", subject).split())
+
+
+def text(value: bytes, charset: str) -> str:
+    """Decode encoded words, also inside a word, and with a character split between two.
+
+    >>> text(b"un=?utf-8?q?_caf=C3?= =?UTF-8?B?qQ?= noir", "")
+    'un café noir'
+    """
+    if b"=?" not in value:
+        return legible(value.decode() if value.isascii() else decoded(value, charset))
+    runs: list[tuple[str, list[bytes]]] = []
+    position = 0
+    for word in _WORD.finditer(value):
+        between, position = value[position : word.start()], word.end()
+        if between.strip():
+            runs.append((charset, [between]))
+        label, kind, data = word.groups()
+        data = any_base64(data) if kind in b"bB" else binascii.a2b_qp(data, header=True)
+        name = label.decode("latin-1").lower()
+        if runs and runs[-1][0] == name and not between.strip() and "16" not in name:
+            runs[-1][1].append(data)
+        else:
+            runs.append((name, [data]))
+    runs.append((charset, [value[position:]]))
+    return legible("".join(decoded(b"".join(pieces), name) for name, pieces in runs))

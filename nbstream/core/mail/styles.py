@@ -1,0 +1,197 @@
+"""Whether CSS hides an element. In doubt it does not, since hidden text is not scored."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+Colour = tuple[int, int, int]
+Declarations = dict[str, str]
+
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
+_DECLARATION = re.compile(r"""(?:[^;"'(\\]++|\\.?|"[^"]*+"?|'[^']*+'?|\([^)]*+\)?)++""", re.S)
+_LENGTH = re.compile(r"\+?(\d{1,9}(?:\.\d{0,9})?|\.\d{1,9})([a-z%]*)", re.A)
+_RGB = re.compile(r"rgba?\( ?(\d{1,3})[, ]+(\d{1,3})[, ]+(\d{1,3}) ?(?:[,/] ?(1|0)(?:\.0+)? ?)?\)")
+_HEX = re.compile(r"#(?:[0-9a-f]{3}){1,2}")
+_RULE = re.compile(r"([^{}]*+)([{}]|\Z)")
+_SIMPLE = re.compile(r"[.#]?[\w-]+")
+_SUBJECT = re.compile(r"[.#][\w-]++(?=[\w.#-]*+\Z)|\A[\w-]++\Z")
+_PIXELS = {"px": 1, "pt": 4 / 3, "rem": 16}
+_NAMES = {
+    "white": (255, 255, 255),
+    "black": (0, 0, 0),
+    "red": (255, 0, 0),
+    "lime": (0, 255, 0),
+    "blue": (0, 0, 255),
+    "yellow": (255, 255, 0),
+    "green": (0, 128, 0),
+    "navy": (0, 0, 128),
+    "gray": (128, 128, 128),
+    "silver": (192, 192, 192),
+}
+_CLEAR = (-1, -1, -1)
+_READ = {"display", "visibility", "opacity", "font-size", "color", "background"}
+_TINY_PIXELS = 2
+_DOUBT = "?"
+
+
+class Look(NamedTuple):
+    """What an element hands down to its children. A colour of None is not known."""
+
+    gone: bool = False
+    invisible: bool = False
+    pixels: float = 16
+    colour: Colour | None = None
+    background: Colour | None = None
+    hidden: bool = False
+
+
+def declarations(css: str) -> Declarations:
+    """The properties that bear on visibility. An important value keeps its "!"."""
+    found: Declarations = {}
+    for declaration in _DECLARATION.findall(_COMMENT.sub(" ", css.lower())):
+        name, _, value = declaration.partition(":")
+        name, value = name.strip(), " ".join(value.split())
+        if value.endswith(("!important", "! important")):
+            value = value.rpartition("!")[0].strip() + "!"
+        if "\\" in name or name in ("all", "animation", "animation-name"):
+            found |= dict.fromkeys(_READ, _DOUBT + "!")
+        elif name in ("background-image", "text-shadow"):
+            found["background"] = _DOUBT + "!"
+        elif name == "font":
+            name, value = "font-size", _DOUBT + "!" * value.endswith("!")
+        elif name == "background-color":
+            name = "background"
+        elif name == "position":
+            found.setdefault("background", _DOUBT)
+        if name in _READ and value:
+            _cascade(found, {name: value})
+    return found
+
+
+def _cascade(found: Declarations, later: Declarations) -> None:
+    for name, value in later.items():
+        if value.endswith("!") or not found.get(name, "").endswith("!"):
+            found[name] = value
+
+
+class Sheet:
+    """Style sheets, by the tag, class or id that a rule ends in.
+
+    A rule can hide only if its selector is that name alone and no condition surrounds it. Any
+    other rule that may apply casts doubt on the properties that it sets.
+    """
+
+    def __init__(self, css: str) -> None:
+        self._rules: dict[str, Declarations] = {}
+        self._inline: dict[str, Declarations] = {}
+        css = _COMMENT.sub(" ", css).replace("<!--", " ").replace("-->", " ")
+        selectors: list[str] = []
+        for text, brace in _RULE.findall(css):
+            if brace == "{":
+                selectors.append(text.rpartition(";")[2])
+            elif selectors:
+                selector = selectors.pop()
+                if found := declarations(text):
+                    for each in selector.split(","):
+                        self._add(each.strip(), found, certain=not selectors)
+
+    def _add(self, selector: str, found: Declarations, certain: bool) -> None:
+        certain = certain and bool(_SIMPLE.fullmatch(selector))
+        last = re.split(r"[\s>+~]", selector[-200:])[-1].partition(":")[0]
+        subject = _SUBJECT.search(last)
+        key = subject[0] if subject else "*"
+        rule = self._rules.setdefault(key if key[0] in ".#" else key.lower(), {})
+        for name, value in found.items():
+            _merge(rule, name, value if certain else _DOUBT + "!" * value.endswith("!"))
+
+    def __bool__(self) -> bool:
+        return bool(self._rules)
+
+    def applied(self, tag: str, attributes: Mapping[str, str | None]) -> Declarations:
+        found: Declarations = {}
+        if "hidden" in attributes:
+            found["display"] = "none"
+        if tag in ("font", "x-font"):
+            if "size" in attributes:
+                found["font-size"] = _DOUBT
+            if colour := attributes.get("color"):
+                found["color"] = colour.lower()
+        elif tag in ("body", "table", "tr", "td", "th"):
+            if colour := attributes.get("bgcolor"):
+                found["background"] = colour.lower()
+            if "background" in attributes:
+                found["background"] = _DOUBT + "!"
+            if tag == "table":
+                # Without a doctype, a table inherits neither.
+                found["font-size"] = found["color"] = _DOUBT
+        elif tag in ("a", "x-a"):
+            found["color"] = _DOUBT
+        elif tag in ("button", "select", "textarea", "mark", "svg"):
+            found["font-size"] = found["color"] = found["background"] = _DOUBT
+        if self._rules:
+            keys = ["*", tag.removeprefix("x-"), f"#{attributes.get('id')}"]
+            keys += [f".{name}" for name in (attributes.get("class") or "").split()]
+            ruled: Declarations = {}
+            for key in self._rules.keys() & keys:
+                for name, value in self._rules[key].items():
+                    _merge(ruled, name, value)
+            _cascade(found, ruled)
+        if style := attributes.get("style"):
+            if style not in self._inline:
+                self._inline[style] = declarations(style)
+            _cascade(found, self._inline[style])
+        return found
+
+
+def _merge(found: Declarations, name: str, value: str) -> None:
+    """Rules that disagree leave a doubt, whichever of them would win."""
+    other = found.get(name, value)
+    found[name] = value if other == value else _DOUBT + "!" * ("!" in other[-1] + value[-1])
+
+
+def _colour(value: str) -> Colour | None:
+    if _HEX.fullmatch(value):
+        red, green, blue = bytes.fromhex(
+            value[1:] if len(value) == 7 else "".join(digit * 2 for digit in value[1:])
+        )
+        return red, green, blue
+    if rgb := _RGB.fullmatch(value):
+        return _CLEAR if rgb[4] == "0" else (int(rgb[1]), int(rgb[2]), int(rgb[3]))
+    return _CLEAR if value == "transparent" else _NAMES.get(value)
+
+
+def _pixels(value: str, inherited: float) -> float:
+    if value == "inherit":
+        return inherited
+    if not (length := _LENGTH.fullmatch(value)):
+        return 16
+    number, unit = float(length[1]), length[2]
+    if unit in ("em", "%"):
+        return number * inherited / (100 if unit == "%" else 1)
+    return number * _PIXELS.get(unit, 16) if number or unit in ("", *_PIXELS) else 16
+
+
+def look(parent: Look, found: Declarations) -> Look:
+    gone, invisible, pixels, colour, background, _ = parent
+    for name, value in found.items():
+        value = value.removesuffix("!")
+        if name == "color":
+            colour = colour if value == "inherit" else _colour(value)
+        elif name == "font-size":
+            pixels = _pixels(value, pixels)
+        elif name == "background":
+            painted = _colour(value)
+            background = background if painted == _CLEAR else painted
+        elif name == "display":
+            gone = gone or value == "none"
+        elif name == "visibility":
+            invisible = value in ("hidden", "collapse") or (invisible and value == "inherit")
+        elif (opacity := _LENGTH.fullmatch(value)) and opacity[2] in ("", "%"):
+            gone = gone or float(opacity[1]) < (5 if opacity[2] else 0.05)
+    blends = colour == _CLEAR or (
+        colour is not None
+        and background is not None
+        and max(abs(one - other) for one, other in zip(colour, background, strict=True)) <= 8
+    )
+    hidden = gone or invisible or pixels <= _TINY_PIXELS or blends
+    return Look(gone, invisible, pixels, colour, background, hidden)
