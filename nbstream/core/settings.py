@@ -1,6 +1,6 @@
 """What a model stores about itself: how it makes features, and how much it remembers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -102,11 +102,11 @@ def _checked(asked: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _check_fit(settings: Settings) -> None:
+def _check_fit(settings: Settings, asked: Collection[str] = ()) -> None:
     """Refuse preprocessing that the tokenizer would ignore, or that it lacks."""
     plain, applies = Settings(), TOKENIZERS[settings.tokenizer]
     for key in PREPROCESSING:
-        if key not in applies and getattr(settings, key) != getattr(plain, key):
+        if key not in applies and (key in asked or getattr(settings, key) != getattr(plain, key)):
             raise BadSettings(
                 f"{key} does not apply to the tokenizer {settings.tokenizer!r}, which takes "
                 f"{', '.join(applies) or 'no preprocessing'}"
@@ -137,7 +137,7 @@ def new_settings(asked: Mapping[str, Any]) -> Settings:
 
         values.setdefault("hanta_version", lemmas.installed_version())
     settings = replace(preset, **values)
-    _check_fit(settings)
+    _check_fit(settings, values)
     if settings.frequent_stop_words and "frequent_words" not in values:
         raise BadSettings(
             "frequent_stop_words needs messages to count: create the model with `nbstream train`, "
@@ -148,7 +148,8 @@ def new_settings(asked: Mapping[str, Any]) -> Settings:
 
 def check_agreement(stored: Settings, asked: Mapping[str, Any]) -> None:
     """Refuse what contradicts a stored model. A preset agrees by name, whatever it now holds."""
-    for key, wanted in _checked(asked).items():
+    values = _checked(asked)
+    for key, wanted in values.items():
         if key not in _FOUND and wanted != (has := getattr(stored, key)):
             contrast = f"{key} {has!r:.60}, not {wanted!r:.60}"
             if key == "stop_words":
@@ -159,6 +160,8 @@ def check_agreement(stored: Settings, asked: Mapping[str, Any]) -> None:
                 f"the model was created with {contrast}. Feature settings cannot change: leave "
                 "the option out, or build a second model"
             )
+    if stored.tokenizer in TOKENIZERS:
+        _check_fit(stored, values)
 
 
 @dataclass(frozen=True, slots=True)
