@@ -1,10 +1,20 @@
 """What is compared with what. A new comparison is one more entry in `ROWS`."""
 
+import itertools
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from benchmarks.bench import Bench
+import redis
+
+from benchmarks.bench import Bench, environment, sms
 from benchmarks.timing import drain_rate
+from devtools import corpora
 from nbstream import Classifier
 
 Run = Callable[[Bench], float]
@@ -21,37 +31,98 @@ class Row:
     """The least that our rate should be, as a multiple of the peer's."""
 
 
-def worker_scoring_sms(*flags: str) -> Run:
+def worker(client: str, labelled_one_in: int | None = None) -> Run:
     def run(bench: Bench) -> float:
-        # A model remembers how far it has read, so each run needs its own.
-        name = bench.new_name()
-        with Classifier(bench.redis_url, model=name) as classifier:
-            classifier.learn_many(bench.sms[0])
-        arguments = ["worker", "--brokers", bench.brokers, "--store", bench.redis_url]
-        arguments += ["--model", name, "--topic-prefix", name]
-        arguments += ["--messages-topic", bench.unlabelled_sms, *flags]
-        return drain_rate(bench, "nbstream", arguments, [f"{name}.predictions"])
+        name = bench.new_model()
+        with bench.worker(client, name, bench.sms_backlog(labelled_one_in)) as child:
+            rate = drain_rate(bench, child, [f"{name}.predictions", f"{name}.receipts"])
+        with redis.Redis.from_url(bench.redis_url) as connection:
+            connection.flushall()
+        return rate
 
     return run
 
 
-def loop_on_sms(client: str, work: str) -> Run:
-    """One of the loops in `benchmarks.loops`."""
-
+def loop(client: str, work: str) -> Run:
     def run(bench: Bench) -> float:
-        name = bench.new_name()
-        arguments = [client, work, bench.brokers, name, bench.unlabelled_sms, name]
-        return drain_rate(bench, "benchmarks.loops", arguments, [name])
+        bench.create_topics(sink := bench.new_name())
+        with bench.loop(client, work, bench.sms_backlog(), sink) as child:
+            return drain_rate(bench, child, [sink])
 
     return run
 
 
+def multi_per_message(bench: Bench) -> float:
+    """Counts alone: no ledger, no offsets, no receipts and no Kafka."""
+    records, words = list(itertools.chain(*sms())) * 2, re.compile(r"\w\w+")
+    with redis.Redis.from_url(bench.redis_url) as connection:
+        started = time.perf_counter()
+        for record in records:
+            multi, label = connection.pipeline(transaction=True), record["label"]
+            for word, count in Counter(words.findall(record["text"].lower())).items():
+                multi.hincrby(f"words:{label}", word, count)
+            multi.hincrby("documents", label, 1)
+            multi.execute()
+        rate = len(records) / (time.perf_counter() - started)
+        connection.flushall()
+    return rate
+
+
+def _timed(command: list[str], count: int, names: str = "") -> float:
+    """The whole process is timed, start-up included. It has to answer once for each mail."""
+    started = time.perf_counter()
+    done = subprocess.run(command, input=names.encode(), capture_output=True, env=environment())
+    seconds = time.perf_counter() - started
+    assert done.stdout.count(b"\n") == count, done.stderr[-500:]
+    return count / seconds
+
+
+def predict_mail(preset: str) -> Run:
+    def run(bench: Bench) -> float:
+        mails, model = corpora.spam_assassin(), bench.folder / f"{preset}.nb"
+        if not model.exists():
+            taught = ({"email": mail.path.read_bytes(), "label": mail.label} for mail in mails)
+            Classifier(model, preset=preset).learn_many(taught)
+        folders = sorted({str(mail.path.parent) for mail in mails})
+        predict = [sys.executable, "-m", "nbstream", "predict", "--store", str(model)]
+        return _timed([*predict, *folders], len(mails))
+
+    return run
+
+
+def bogofilter(bench: Bench) -> float:
+    mails, words = corpora.spam_assassin(), Path(bench.folder, "bogofilter")
+    command = ["bogofilter", "-d", str(words), "-b"]
+    if not words.exists():
+        for label, flag in (("spam", "-s"), ("ham", "-n")):
+            names = "".join(f"{mail.path}\n" for mail in mails if mail.label == label)
+            subprocess.run([*command, flag], input=names.encode(), check=True)
+    return _timed([*command, "-T"], len(mails), "".join(f"{mail.path}\n" for mail in mails))
+
+
+_SCORING = "score SMS, on confluent", worker("confluent")
 ROWS = {
-    "copy": Row(
-        "score SMS, Kafka to Kafka, on kafka-python",
-        worker_scoring_sms(),
-        "a loop with no model",
-        loop_on_sms("kafka-python", "copy"),
-        target=0.6,
+    "river": Row(*_SCORING, "River, on kafka-python", loop("kafka-python", "river"), 8),
+    "scikit-learn": Row(
+        *_SCORING, "frozen scikit-learn, on confluent", loop("confluent", "scikit-learn"), 2
     ),
+    "copy": Row(
+        "score SMS, on kafka-python",
+        worker("kafka-python"),
+        "no model, on kafka-python",
+        loop("kafka-python", "copy"),
+        0.75,
+    ),
+    "mixed": Row(
+        "10% labelled, on confluent", worker("confluent", 10), "scoring alone", _SCORING[1], 0.6
+    ),
+    "learn": Row(
+        "learn SMS, on confluent",
+        worker("confluent", 1),
+        "one MULTI a message, no Kafka",
+        multi_per_message,
+        5,
+    ),
+    "mail": Row("score mail, `textbook`", predict_mail("textbook"), "bogofilter", bogofilter, 1),
+    "mail-spam": Row("score mail, `spam`", predict_mail("spam"), "bogofilter", bogofilter, 0.5),
 }

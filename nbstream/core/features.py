@@ -1,7 +1,7 @@
 """From a record's content to the words and fields that are counted."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -31,8 +31,12 @@ def _of_text(split: tokenizers.Splitter) -> Tokenizer:
     return lambda record: split(text_of(record))
 
 
+def _is_plain(settings: Settings) -> bool:
+    return settings == Settings(settings.preset, settings.rule)
+
+
 def _words(settings: Settings) -> Tokenizer:
-    if settings == Settings(settings.preset, settings.rule):
+    if _is_plain(settings):
         return _of_text(tokenizers.plain_words)
     return _of_text(tokenizers.Words(settings))
 
@@ -53,6 +57,13 @@ class Featurizer:
         if settings.tokenizer not in _BUILDERS:
             raise BadModel("the model's tokenizer comes from a newer release; upgrade nbstream")
         self.tokens: Tokenizer = _BUILDERS[settings.tokenizer](settings)
+        self._plain = _is_plain(settings)
+
+    def for_scoring(self, records: Sequence[Record]) -> list[list[str]]:
+        """Each record's tokens, perhaps among others that no model learns: those cost less."""
+        if self._plain:
+            return list(map(tokenizers.runs, map(text_of, records)))
+        return list(map(self.tokens, records))
 
 
 def features(tokens: list[str], fields: Fields | None) -> Features:

@@ -46,6 +46,11 @@ class Scoring:
         if not 0 <= self.explain <= MOST_EXPLAINED:
             raise BadSettings(f"an explanation has at most {MOST_EXPLAINED} features")
 
+    @property
+    def fits_columns(self) -> bool:
+        """Whether `Judged` holds all of a prediction. Whatever adds to one belongs here."""
+        return not self.explain
+
 
 class Judged(NamedTuple):
     """A batch's answers in columns. A class is its place in the labels."""

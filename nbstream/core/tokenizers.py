@@ -14,7 +14,8 @@ Splitter = Callable[[str], list[str]]
 _WORD = r"\w\w+"
 _WORDS = re.compile(_WORD)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_CASED = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
+_WIDE_GAP = re.compile(r"[^\x00-\x7f\w]")
+_CASED = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 _LOWER = _CASED.lower()
 
 
@@ -24,10 +25,14 @@ def plain_words(text: str, lowercase: bool = True) -> list[str]:
     >>> plain_words("Don't pay £5: it's FREE_2day")
     ['don', 'pay', 'it', 'free_2day']
     """
-    if text.isascii():
-        runs = text.encode().translate(_LOWER if lowercase else _CASED).decode().split()
-        return [run for run in runs if len(run) > 1]
-    return _WORDS.findall(text.lower() if lowercase else text)
+    return [run for run in runs(text, lowercase) if len(run) > 1]
+
+
+def runs(text: str, lowercase: bool = True) -> list[str]:
+    """The same with single characters left in. On bytes, this is thrice as fast as a pattern."""
+    if not text.isascii():
+        text = _WIDE_GAP.sub(" ", text.lower() if lowercase else text)
+    return text.encode().translate(_LOWER if lowercase else _CASED).decode().split()
 
 
 def _preparer(settings: Settings) -> Callable[[str], str]:

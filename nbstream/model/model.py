@@ -6,7 +6,7 @@ from typing import Any
 from nbstream.core.features import Featurizer
 from nbstream.core.records import Record
 from nbstream.core.results import Prediction
-from nbstream.core.scoring import Scorer, Scoring
+from nbstream.core.scoring import Judged, Scorer, Scoring
 from nbstream.core.settings import Settings, Window, check_agreement, new_settings
 from nbstream.errors import BadSettings, ModelMissing
 from nbstream.stores.base import Store
@@ -71,6 +71,14 @@ class Model:
 
     def predict(self, records: Sequence[Record]) -> list[Prediction]:
         """Score from the local counts. This never waits for the store."""
-        tokens = list(map(self.featurizer.tokens, records))
+        tokens = self.featurizer.for_scoring(records)
         store = self.store
         return self.scorer.predict(store.counts, records, tokens, store.name, store.version)
+
+    def judge(self, records: Sequence[Record]) -> Judged | None:
+        """The same in columns. None where there is more to a prediction than they hold."""
+        counts = self.store.counts
+        if not counts.labels or not self.scorer.scoring.fits_columns:
+            return None
+        tokens = self.featurizer.for_scoring(records)
+        return self.scorer.judge(counts, self.scorer.log_scores(counts, records, tokens))

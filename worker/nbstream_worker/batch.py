@@ -42,7 +42,7 @@ class Run:
 
     cursor: Cursor
     fetched: Fetched
-    questions: list[tuple[int, Record]] = field(default_factory=list)
+    questions: dict[int, Record] = field(default_factory=dict)
     waiting: deque["_Waiting"] = field(default_factory=deque)
     """The lessons that are not committed yet."""
     receipts: list[tuple[int, Receipt]] = field(default_factory=list)
@@ -99,7 +99,7 @@ class Batch:
                 if record.teaches:
                     self._sort_lesson(number, place, record)
                 elif offset >= published:
-                    run.questions.append((place, record))
+                    run.questions[place] = record
 
     def _sort_lesson(self, number: int, place: int, record: Record) -> None:
         pipeline, run = self._pipeline, self.runs[number]
@@ -109,7 +109,7 @@ class Batch:
             lesson.refusal = _SCORE_ONLY
             # Claiming a label must not get a message past the filter.
             if record.has_content and offset >= cursor.published:
-                run.questions.append((place, record))
+                run.questions[place] = record
         reason = pipeline.teacher.refusal(lesson, now_ms())
         if reason is None and offset >= cursor.applied:
             run.waiting.append(_Waiting(number, place, lesson))
@@ -161,20 +161,15 @@ class Batch:
     def score(self) -> None:
         """Make the outputs of all the records that need not wait."""
         topics, outputs = self._pipeline.topics, self.outputs
-        asked = [
-            (run.fetched, place, record)
-            for run in self.runs
-            for stop in [run.stop()]
-            for place, record in run.questions
-            if place < stop
-        ]
-        predictions = self._pipeline.model.predict([record for _, _, record in asked])
-        for (fetched, place, _), prediction in zip(asked, predictions, strict=True):
-            outputs.append(wire.answer(topics.predictions, prediction, fetched, place))
-        self.verdicts.update(prediction.verdict for prediction in predictions)
-
         for run in self.runs:
-            stop = run.stop()
+            stop, places = run.stop(), list(run.questions)
+            if places := places[: bisect_left(places, stop)]:
+                asked = list(run.questions.values())[: len(places)]
+                answers, verdicts = wire.predictions(
+                    topics.predictions, self._pipeline.model, asked, run.fetched, places
+                )
+                outputs += answers
+                self.verdicts += verdicts
             for place, receipt in sorted(run.receipts, key=lambda each: each[0]):
                 if place < stop:
                     outputs.append(wire.answer(topics.receipts, receipt, run.fetched, place))

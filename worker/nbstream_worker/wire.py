@@ -1,15 +1,20 @@
 """Between Kafka's bytes and the library's records. `docs/records.md` has the formats."""
 
+from collections import Counter
+from collections.abc import Iterable
 from email.message import Message
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import orjson
 
-from nbstream.core import limits, records
+from nbstream.core import limits, records, verdicts
+from nbstream.core.encoding import encode, literal
 from nbstream.core.records import Paths, Record
 from nbstream.core.results import Prediction, Receipt
 from nbstream.errors import BadRecord
+from nbstream.model.model import Model
 from nbstream_worker.clients.base import Fetched, Headers, Outgoing, Partition
 
 _RAW_TYPES = ("message/rfc822", "text/plain")
@@ -70,6 +75,27 @@ def answer(topic: str, result: Prediction | Receipt, fetched: Fetched, place: in
     if key is None and result.id is not None:
         key = result.id.encode()
     return topic, key, orjson.dumps(spelled), None
+
+
+def predictions(
+    topic: str, model: Model, asked: list[Record], fetched: Fetched, places: list[int]
+) -> tuple[Iterable[Outgoing], Counter[str]]:
+    """The answers to the records at these places, and how many have each verdict."""
+    if (judged := model.judge(asked)) is None:
+        made = model.predict(asked)
+        outputs = [answer(topic, p, fetched, at) for p, at in zip(made, places, strict=True)]
+        return outputs, Counter(prediction.verdict for prediction in made)
+
+    store, (source, partition) = model.store, fetched.partition
+    ending = b',"origin":{"topic":%b,"partition":%d,"offset":%%d}' % (literal(source), partition)
+    offsets = map(fetched.offsets.__getitem__, places)
+    values = encode(judged, store.counts.labels, asked, store.name, store.version, ending, offsets)
+    keys = list(map(fetched.keys.__getitem__, places))
+    if None in keys:
+        keys = [f"{r.id}".encode() if k is None else k for k, r in zip(keys, asked, strict=True)]
+    names = verdicts.names(store.counts.labels)
+    tally = Counter(map(names.__getitem__, judged.verdicts.tolist()))
+    return zip(repeat(topic), keys, values, repeat(None)), tally
 
 
 def origin(partition: Partition, offset: int) -> dict[str, Any]:
