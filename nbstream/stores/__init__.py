@@ -9,6 +9,8 @@ from nbstream.errors import BadSettings
 from nbstream.stores.base import Store
 from nbstream.stores.file import FileStore
 from nbstream.stores.memory import MemoryStore
+from nbstream.stores.whole import Whole
+from nbstream.stores.whole_file import WholeFile
 
 _MISTYPED_URL = r"(?is)^\W*(redis|valkey)[a-z+-]*:|^[^/]*:.*@|@[^/]*:\d|password="
 
@@ -34,6 +36,20 @@ def open_store(
 
         return RedisStore(str(location), name, options)
     return FileStore(_path(location), name)
+
+
+def open_whole(
+    location: str | os.PathLike[str],
+    name: str = "default",
+    options: Mapping[str, str] | None = None,
+) -> Whole:
+    """The same place as `open_store` gives, to be copied or verified."""
+    _check_name(name)
+    if is_url(location):
+        from nbstream.stores.whole_redis import WholeRedis
+
+        return WholeRedis(str(location), name, options)
+    return WholeFile(_path(location))
 
 
 def _check_name(name: str) -> None:

@@ -55,7 +55,9 @@ class Link:
         """A command that may be forbidden. None if it is."""
         return self._use(lambda server: server.ask(*command))
 
-    def run(self, script: Script, keys: Sequence[str], arguments: Sequence[Argument] = ()) -> Any:
+    def run(
+        self, script: Script, keys: Sequence[Argument], arguments: Sequence[Argument] = ()
+    ) -> Any:
         try:
             return self.call("EVALSHA", script.digest, len(keys), *keys, *arguments)
         except exceptions.NoScriptError:

@@ -1,0 +1,53 @@
+"""Backups, restores and moves: the ledger is copied, and the rest is worked out from it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from nbstream.core import index, tables
+from nbstream.core.ledger import SOURCE, Entry, Withdrawal
+from nbstream.errors import BadModel
+from nbstream.stores import checks
+from nbstream.stores.whole import Image, Sums, Whole
+
+
+def copy(source: Whole, destination: Whole, *, overwrite: bool = False) -> tuple[Image, Sums]:
+    """Returns what was written. The destination changes only after the source has been checked."""
+    destination.check_destination(overwrite=overwrite)
+    image = source.read()
+    try:
+        checks.check_marks(image.marks)
+    except (ValueError, TypeError):
+        raise BadModel(f"{source.where} has a damaged offset or window") from None
+    sums, unfinished = add_up(image.ledger, source.where)
+    # The scan may have read an entry before a sweep reached it, and the withdrawal after.
+    for key, withdrawal in unfinished.items():
+        unswept = withdrawal._replace(swept=False)
+        image.ledger[key] = unswept.encode()
+        sums.members.difference_update(index.members(key, withdrawal))
+        sums.members.update(index.members(key, unswept))
+    destination.write(image, sums, overwrite=overwrite)
+    return image, sums
+
+
+def add_up(ledger: Mapping[str, bytes], where: str) -> tuple[Sums, dict[str, Withdrawal]]:
+    """A ledger's counts and index, and its withdrawals that cover a label which still stands."""
+    delta: tables.Delta = defaultdict(dict)
+    members: set[str] = set()
+    withdrawals: dict[str, Withdrawal] = {}
+    unfinished: dict[str, Withdrawal] = {}
+    try:
+        for key in sorted(ledger, key=lambda key: not key.startswith(SOURCE)):
+            value = checks.checked_entry(key, ledger[key])
+            members |= index.members(key, value)
+            if not isinstance(value, Entry):
+                withdrawals[key.removeprefix(SOURCE)] = value
+                continue
+            tables.add_entry(delta, value, +1)
+            for claim in value.claims:
+                withdrawal = withdrawals.get(claim.source or "")
+                if withdrawal and not claim.withdrawn and withdrawal.covers(claim.stamp):
+                    unfinished[f"{SOURCE}{claim.source}"] = withdrawal
+        checks.check_tables(counts := tables.without_zeros(delta))
+    except (BadModel, ValueError, ArithmeticError):
+        raise BadModel(f"{where} has a damaged entry in its ledger; restore a backup") from None
+    return Sums(counts, members), unfinished

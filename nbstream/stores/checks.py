@@ -1,0 +1,124 @@
+"""Whether nbstream could have written these stored values. A file may come from anywhere."""
+
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nbstream.core import limits, observations, tables
+from nbstream.core.commit import read_entry
+from nbstream.core.fields import FieldCounts
+from nbstream.core.ledger import MESSAGE, SOURCE, Entry, Withdrawal
+from nbstream.core.settings import Window
+from nbstream.errors import BadModel
+from nbstream.stores.base import WINDOW_MARK
+
+ENTRY_BYTES = 64 * 2**20
+LARGEST = 2**53
+"""Lua counts in floats, which are exact up to here."""
+
+_FIELD_CELL = re.compile(r"c\0[^\0]*\0.*|n\0[^\0]*|1\0[^\0]*\0(-?\d+)|2\0[^\0]*\0(-?\d+)", re.S)
+_OBSERVATION = re.compile(r"[^ ]+ [0-9]{1,15} ([0-9]{1,3}) .+", re.S)
+_MOST_PLACES = 140
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def _all(values: Iterable[Any], *kinds: type) -> bool:
+    return set(map(type, values)) <= set(kinds)
+
+
+def check_marks(marks: dict[str, Any]) -> None:
+    """Raises `ValueError` or `TypeError`."""
+    _require(type(marks) is dict and _all(marks.values(), str) and all(marks.values()))
+    Window.decode(marks.get(WINDOW_MARK, ""))
+    for name, value in marks.items():
+        _require(not name.startswith("applied:") or re.match(r"[0-9]{1,19}( |\Z)", value))
+
+
+def check_tables(stored: Mapping[str, dict[str, int]]) -> None:
+    """Whether the counts can be scored, not whether they match a ledger. Raises `ValueError`."""
+    labels = stored.get(tables.DOCUMENTS, {})
+    # Writers that race can pass the limit, each by the classes of one commit.
+    _require(len(labels) <= 10 * limits.CLASSES and all(labels))
+    _require(stored.keys() <= set(tables.names(labels)))
+    for name, table in stored.items():
+        kind, _, label = name.partition(":")
+        counts = table.values()
+        _require(table and _all(counts, int))
+        if kind == tables.FIELDS:
+            _check_fields(table, labels[label])
+            continue
+        _require(min(counts) > 0 and sum(counts) < LARGEST)
+        if kind == tables.REPEATS:
+            words = stored.get(f"{tables.WORDS}:{label}", {})
+            _require(all(count < words.get(word, 0) for word, count in table.items()))
+        elif kind == tables.SCORES:
+            _require(all(map(_is_observation, table)))
+
+
+def _check_fields(table: dict[str, int], documents: int) -> None:
+    sums = FieldCounts()
+    for cell, count in table.items():
+        match = _FIELD_CELL.fullmatch(cell)
+        if match is None:
+            raise ValueError
+        place = match[1] or match[2]
+        _require(abs(int(place)) < _MOST_PLACES if place else 0 < count <= documents)
+        _require(0 < abs(count) < LARGEST)
+        sums.change("", cell, 0, count)
+    for by_class in sums.numbers.values():
+        moments = by_class[""]
+        _require(moments.size > 0 and 0 <= moments.variance <= 2e200 and abs(moments.mean) <= 2e100)
+
+
+def _is_observation(cell: str) -> bool:
+    match = _OBSERVATION.fullmatch(cell)
+    return match is not None and int(match[1]) < observations.BINS
+
+
+def checked_entry(key: str, stored: bytes) -> Entry | Withdrawal:
+    """Decode a ledger entry, or raise `BadModel`."""
+    try:
+        _require(key.startswith((MESSAGE, SOURCE)) and "\0" not in key)
+        if key.startswith(MESSAGE) and not stored.startswith(b"["):
+            inflater = zlib.decompressobj()
+            stored = inflater.decompress(stored, ENTRY_BYTES)
+            _require(inflater.eof and stored.startswith(b"["))
+        value = read_entry(key, stored)
+        if isinstance(value, Entry):
+            _check_message(value)
+        else:
+            _require(type(value.swept) is bool)
+            for since, until in value.spans:
+                _check_stamp((since, "", 0, 0))
+                _check_stamp(until)
+    except (ValueError, TypeError, AttributeError, zlib.error):
+        raise BadModel("the model's ledger holds a damaged entry") from None
+    return value
+
+
+def _check_message(entry: Entry) -> None:
+    _require(len(entry.claims) <= 2 * limits.LABELS_PER_MESSAGE)
+    if entry.forgotten is not None:
+        _check_stamp(entry.forgotten)
+    if entry.answer is not None:
+        _require(type(entry.answer.label) is str)
+        _require(entry.answer.observation is None or _is_observation(entry.answer.observation))
+    for claim in entry.claims:
+        _check_stamp(claim.stamp)
+        for name in (claim.source, claim.label):
+            _require(name is None or (type(name) is str and name and "\0" not in name))
+    for words, fields in {id(c.content): c.content for c in entry.claims if c.content}.values():
+        counts = words.values()
+        _require(_all(counts, int) and min(counts, default=1) > 0 and sum(counts) < 2**32)
+        _require(_all(fields.values(), str, float, int) and "\0" not in "".join(fields))
+
+
+def _check_stamp(stamp: tuple[Any, ...]) -> None:
+    milliseconds, topic, partition, offset = stamp
+    _require(type(topic) is str and type(milliseconds) is type(partition) is type(offset) is int)
+    _require(milliseconds >= 0 and partition >= 0 and offset >= 0)
