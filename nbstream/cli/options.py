@@ -16,7 +16,7 @@ from nbstream.core.scoring import MOST_EXPLAINED, Scoring
 from nbstream.core.settings import PRESETS, TOKENIZERS, Window
 from nbstream.core.verdicts import Policy
 from nbstream.setting_files import read_stop_words
-from nbstream.stores import open_store
+from nbstream.stores import open_store, open_whole
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
@@ -96,11 +96,30 @@ source: Decorator[Any] = option(
     help="Who gives the labels, so that they can be taken back together.",
 )
 
-store = group(
-    "store",
-    lambda store, model: open_store(store, model),
+_STORE_SECRETS: tuple[Decorator[Any], ...] = (
+    option(
+        "--store-password-file",
+        "password_file",
+        metavar="PATH",
+        help="A file with the Redis password, for a URL that has none.",
+    ),
+    option(
+        "--sentinel-password-file",
+        metavar="PATH",
+        help="A file with the sentinels' password, for a URL that has none.",
+    ),
+)
+_STORE: tuple[Decorator[Any], ...] = (
     option("--store", required=True, metavar="URL|PATH", help="A Redis URL, or a model file."),
     model_name,
+    *_STORE_SECRETS,
+)
+store_secrets = group("secrets", given, *_STORE_SECRETS)
+store = group(
+    "store", lambda store, model, **secrets: open_store(store, model, given(**secrets)), *_STORE
+)
+whole_store = group(
+    "store", lambda store, model, **secrets: open_whole(store, model, given(**secrets)), *_STORE
 )
 
 
