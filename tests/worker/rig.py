@@ -10,16 +10,23 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 
+import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 from devtools.process import Child
 from nbstream import Classifier
+from nbstream_worker.clients.connection import CLIENTS
 
 ROOT = Path(__file__).parent.parent.parent
 NBSTREAM = [sys.executable, "-m", "nbstream"]
 INPUTS = ("messages", "feedback")
 OUTPUTS = ("predictions", "receipts", "dead-letter")
 PATIENCE = 90
+CLIENT = os.environ.get("NBSTREAM_TEST_CLIENT", "kafka-python")
+"""The Kafka client of every test that does not choose one."""
+
+on_both_clients = pytest.mark.parametrize("client", CLIENTS)
+"""Runs a test once for each value of the `client` fixture, which `rig` follows."""
 
 
 def eventually(condition, what="the condition", patience=PATIENCE):
@@ -42,8 +49,9 @@ def assignment(worker):
 
 
 class Rig(ExitStack):
-    def __init__(self, brokers, redis_url, name, folder):
+    def __init__(self, brokers, redis_url, name, folder, client=CLIENT):
         super().__init__()
+        self.client = client
         self.brokers, self.redis_url, self.name, self.folder = brokers, redis_url, name, folder
         self.workers = []
         self.outputs = defaultdict(list)
@@ -52,6 +60,7 @@ class Rig(ExitStack):
         self.environment |= {
             "PYTHONPATH": str(ROOT),
             "NBSTREAM_BROKERS": brokers,
+            "NBSTREAM_CLIENT": client,
             "NBSTREAM_STORE": redis_url,
             "NBSTREAM_MODEL": name,
             "NBSTREAM_TOPIC_PREFIX": name,

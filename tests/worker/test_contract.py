@@ -21,6 +21,8 @@ def test_predictions_and_receipts_are_as_the_contract_says(rig):
         {
             "id": "q",
             "label": None,
+            "verdict": "not_ready",
+            "confidence": None,
             "log_scores": {},
             "probabilities": {},
             "model": rig.name,

@@ -30,7 +30,7 @@ def test_what_is_sent_is_learned_scored_and_seen(rig, tmp_path):
 
     assert rig.run("send", "-", input=lines({"id": "q\x1b[2J", "text": "cash"})).returncode == 0
     [line] = tail(rig, 1)
-    assert line.startswith(f"spam\t0.667\tq\\x1b[2J\t{rig.topic('messages')}:")
+    assert line.startswith(f"spam\t0.667\tnot_ready\tq\\x1b[2J\t{rig.topic('messages')}:")
 
     watcher = Child(
         "tail", [*NBSTREAM, "tail", "--count", "2", "--json"], tmp_path, rig.environment

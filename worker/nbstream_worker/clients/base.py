@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Self
+from uuid import UUID
 
 from nbstream.errors import NbstreamError
+from nbstream_worker.clients.connection import Connection as Connection
+
+RESPONSE_BYTES = 2**30
+"""The most that a consumer takes at once. A larger record would stall its partition."""
 
 
 class BrokerError(NbstreamError):
@@ -20,12 +24,6 @@ class OutOfRange(Exception):
     """A partition no longer has the offset that was to be read next."""
 
 
-@dataclass(frozen=True, slots=True)
-class Connection:
-    brokers: str
-    """HOST:PORT, or several with commas."""
-
-
 class Partition(NamedTuple):
     topic: str
     partition: int
@@ -38,6 +36,11 @@ class Topic(NamedTuple):
     identity: str
     """The cluster's id and the topic's. A topic that is deleted and made again gets another."""
     partitions: list[Partition]
+
+
+def identity(cluster: str, topic: UUID | None) -> str:
+    """Models store this, so every client spells it alike. Old brokers give no id, or zeros."""
+    return f"{cluster}/{topic if topic and topic.int else ''}"
 
 
 Headers = Sequence[tuple[str, bytes | None]]

@@ -4,17 +4,21 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from uuid import UUID
 
 import kafka
 from kafka import errors
 from kafka.consumer.subscription_state import ConsumerRebalanceListener
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.net.compat import KafkaNetClient
 
 from nbstream.core import limits
+from nbstream.errors import BadSettings
+from nbstream_worker.clients import causes
 from nbstream_worker.clients.base import (
-    BrokerError,
+    RESPONSE_BYTES,
     BrokerUnavailable,
     Client,
-    Connection,
     Fetched,
     Member,
     Outgoing,
@@ -23,7 +27,9 @@ from nbstream_worker.clients.base import (
     Producer,
     Reader,
     Topic,
+    identity,
 )
+from nbstream_worker.clients.connection import Connection, Options
 
 _WAIT_MS = 15_000
 _REBALANCE = (
@@ -38,37 +44,123 @@ _NO_COORDINATOR = (
     errors.NotCoordinatorError,
 )
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+# Options that take Python objects, or that the TLS context stands in for.
+_OBJECTS = ("serializer", "provider", "api_version", "ssl_context", "ssl_ciphers", "ssl_crlfile")
 
 
-def _settings(connection: Connection) -> dict[str, Any]:
-    return {
+def _open(kind: Any, connection: Connection, options: Options, **own: Any) -> Any:
+    settings = {
         "bootstrap_servers": [broker.strip() for broker in connection.brokers.split(",")],
         "client_id": "nbstream",
+        "security_protocol": connection.protocol,
+        "ssl_context": connection.tls and connection.tls.context(),
         "bootstrap_timeout_ms": 5000,
         "request_timeout_ms": _WAIT_MS,
         "reconnect_backoff_max_ms": 1000,
         # Added partitions are noticed this soon.
         "metadata_max_age_ms": 5000,
     }
+    if sasl := connection.sasl:
+        settings["sasl_mechanism"] = sasl.mechanism
+        settings["sasl_plain_username"] = sasl.username
+        settings["sasl_plain_password"] = sasl.password.reveal()
+    settings |= own | _typed(kind, {**connection.options, **options})
+    watch = _Watch(connection)
+    try:
+        with _translated(connection):
+            try:
+                return kind(**settings, kafka_client=watch.network)
+            except errors.KafkaTimeoutError:
+                raise causes.unanswered(connection, watch.report) from None
+            except (errors.KafkaConfigurationError, AssertionError, TypeError, ValueError) as error:
+                raise BadSettings(f"kafka-python refuses its options: {error}") from None
+    except BaseException:
+        watch.abandon()
+        raise
+
+
+def _typed(kind: Any, options: Options) -> dict[str, Any]:
+    """Options under kafka-python's names, each with the type of its default."""
+    typed: dict[str, Any] = {}
+    for dotted, secret in options.items():
+        name, text = dotted.replace(".", "_"), secret.reveal()
+        if name not in kind.DEFAULT_CONFIG:
+            raise BadSettings(f"kafka-python's {kind.__name__} has no option {dotted}")
+        default = kind.DEFAULT_CONFIG[name]
+        if isinstance(default, bool):
+            if text.lower() not in ("true", "false"):
+                raise BadSettings(f"the option {dotted} takes true or false")
+            typed[name] = text.lower() == "true"
+        elif isinstance(default, int | float) or name.endswith("_bytes"):
+            if not (text.isdecimal() and len(text) < 19):
+                raise BadSettings(f"the option {dotted} takes a whole number")
+            typed[name] = int(text)
+        elif isinstance(default, str | None) and not name.endswith(_OBJECTS):
+            typed[name] = text
+        else:
+            raise BadSettings(f"kafka-python's option {dotted} cannot be given as text")
+    return typed
+
+
+class _Watch:
+    """Hears why connections fail. kafka-python only logs that, and tries until time is up."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._network: Any = None
+        self.report = "no answer"
+
+    def network(self, **settings: Any) -> Any:
+        self._network = KafkaNetClient(**settings)
+        manager = self._network._manager
+        get_connection = manager.get_connection
+
+        def watched(*arguments: Any, **named: Any) -> Any:
+            if manager.bootstrapped:
+                return get_connection(*arguments, **named)
+            if refusal := causes.refusal(self._connection, self.report):
+                raise refusal
+            opened = get_connection(*arguments, **named)
+            opened.init_future.add_errback(self._hear)
+            return opened
+
+        manager.get_connection = watched
+        return self._network
+
+    def _hear(self, error: Exception) -> None:
+        self.report = str(error)
+
+    def abandon(self) -> None:
+        """A client that fails to start leaves its thread running."""
+        if self._network is not None:
+            with suppress(errors.KafkaError, RuntimeError):
+                self._network.close()
 
 
 @contextmanager
-def _translated(connection: Connection) -> Iterator[None]:
+def _translated(connection: Connection, doing: str = "do this") -> Iterator[None]:
+    """`doing` is what an ACL may forbid, as in "read the group x"."""
     try:
         yield
     except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
         raise OutOfRange from None
+    except errors.AuthorizationError:
+        raise causes.forbidden(connection, doing) from None
     except (errors.KafkaTimeoutError, errors.RetriableError, OSError) as error:
-        raise BrokerUnavailable(f"cannot reach Kafka at {connection.brokers}: {error}") from None
+        refusal = causes.refusal(connection, str(error))
+        raise refusal or causes.unavailable(connection, str(error)) from None
     except errors.KafkaError as error:
-        raise BrokerError(f"Kafka at {connection.brokers} refused: {error}") from None
+        refusal = causes.refusal(connection, str(error))
+        raise refusal or causes.refused(connection, str(error)) from None
 
 
 class KafkaPythonClient(Client):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
+        _typed(kafka.KafkaConsumer, connection.consumer_options)
+        _typed(kafka.KafkaProducer, connection.producer_options)
+        self._admin = _open(kafka.KafkaAdminClient, connection, {})
         with _translated(connection):
-            self._admin = kafka.KafkaAdminClient(**_settings(connection))
             self._cluster = self._admin.describe_cluster()["cluster_id"]
 
     def describe(self, names: Iterable[str]) -> dict[str, Topic]:
@@ -78,8 +170,13 @@ class KafkaPythonClient(Client):
                 name, error = topic["name"], errors.for_code(topic["error_code"])
                 if error is errors.NoError:
                     numbers = sorted(each["partition_index"] for each in topic["partitions"])
-                    identity = f"{self._cluster}/{topic.get('topic_id')}"
-                    found[name] = Topic(identity, [Partition(name, n) for n in numbers])
+                    topic_id = topic.get("topic_id")
+                    found[name] = Topic(
+                        identity(self._cluster, UUID(str(topic_id)) if topic_id else None),
+                        [Partition(name, number) for number in numbers],
+                    )
+                elif error is errors.TopicAuthorizationFailedError:
+                    raise causes.forbidden(self.connection, f"describe the topic {name}")
                 elif error is not errors.UnknownTopicOrPartitionError:
                     raise error(f"the topic {name}")
         return found
@@ -89,13 +186,15 @@ class KafkaPythonClient(Client):
         with _translated(self.connection):
             for topic in self._admin.create_topics(wanted, raise_errors=False)["topics"]:
                 error = errors.for_code(topic["error_code"])
+                if issubclass(error, errors.AuthorizationError):
+                    raise causes.forbidden(self.connection, f"create the topic {topic['name']}")
                 if error not in (errors.NoError, errors.TopicAlreadyExistsError):
                     raise error(topic.get("error_message") or topic["name"])
             self._admin.wait_for_topics(list(names), _WAIT_MS)
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         deadline = time.monotonic() + 2 * _WAIT_MS / 1000
-        with _translated(self.connection):
+        with _translated(self.connection, f"read the group {group}"):
             while True:
                 try:
                     found = self._admin.list_group_offsets({group: _theirs(partitions)})[group]
@@ -125,24 +224,25 @@ class KafkaPythonClient(Client):
 class _Producer(Producer):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        with _translated(connection):
-            self._producer = kafka.KafkaProducer(
-                **_settings(connection),
-                acks="all",
-                # One record that is too large would end an idempotent producer for good. Repeats
-                # do no harm, and one request at a time keeps the order.
-                enable_idempotence=False,
-                max_in_flight_requests_per_connection=1,
-                allow_auto_create_topics=False,
-                metrics_enabled=False,
-                # A flush ends every batch, so this only keeps the sender from taking crumbs.
-                linger_ms=100,
-                batch_size=2**18,
-                # The topic's own limit decides.
-                max_request_size=limits.RECORD_BYTES + 2**20,
-                max_block_ms=_WAIT_MS,
-                delivery_timeout_ms=_WAIT_MS + 5000,
-            )
+        self._producer = _open(
+            kafka.KafkaProducer,
+            connection,
+            connection.producer_options,
+            acks="all",
+            # One record that is too large would end an idempotent producer for good. Repeats
+            # do no harm, and one request at a time keeps the order.
+            enable_idempotence=False,
+            max_in_flight_requests_per_connection=1,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+            # A flush ends every batch, so this only keeps the sender from taking crumbs.
+            linger_ms=100,
+            batch_size=2**18,
+            # The topic's own limit decides.
+            max_request_size=limits.RECORD_BYTES + 2**20,
+            max_block_ms=_WAIT_MS,
+            delivery_timeout_ms=_WAIT_MS + 5000,
+        )
 
     def deliver(self, records: Sequence[Outgoing]) -> list[Outgoing]:
         send, futures, too_large = self._producer.send, [], []
@@ -173,16 +273,18 @@ class _Producer(Producer):
 class _Reader(Reader):
     def __init__(self, connection: Connection, **settings: Any) -> None:
         self._connection = connection
-        with _translated(connection):
-            self._consumer = kafka.KafkaConsumer(
-                **_settings(connection),
-                **settings,
-                allow_auto_create_topics=False,
-                auto_offset_reset="none",
-                enable_auto_commit=False,
-                isolation_level="read_committed",
-                metrics_enabled=False,
-            )
+        self._consumer = _open(
+            kafka.KafkaConsumer,
+            connection,
+            connection.consumer_options,
+            **settings,
+            allow_auto_create_topics=False,
+            auto_offset_reset="none",
+            enable_auto_commit=False,
+            isolation_level="read_committed",
+            receive_message_max_bytes=RESPONSE_BYTES,
+            metrics_enabled=False,
+        )
 
     def assign(self, starts: Mapping[Partition, int]) -> None:
         self._consumer.assign(_theirs(starts))
@@ -245,6 +347,8 @@ class _Member(_Reader, Member):
         super().__init__(
             connection,
             group_id=group,
+            # As in librdkafka, so that the two can share a group.
+            partition_assignment_strategy=[RangePartitionAssignor],
             max_poll_records=batch_size,
             session_timeout_ms=round(session_timeout * 1000),
             heartbeat_interval_ms=round(min(1.0, session_timeout / 4) * 1000),

@@ -1,29 +1,14 @@
 """Options that the Kafka commands share."""
 
-import re
 from typing import Any
 
 import click
 
 from nbstream.cli.options import Decorator, group, option
-from nbstream.errors import BadSettings
-from nbstream_worker.clients.base import Connection
+from nbstream_worker.commands import connecting
 from nbstream_worker.topics import Topics
 
-_BROKER = r"\s*(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:(\d{1,4}|[0-5]\d{4}|6[0-5]\d{3}))?\s*"
-
-
-def _connection(brokers: str) -> Connection:
-    if not all(re.fullmatch(_BROKER, broker) for broker in brokers.split(",")):
-        raise BadSettings("--brokers takes HOST:PORT, or several with commas")
-    return Connection(brokers)
-
-
-connection = group(
-    "connection",
-    _connection,
-    option("--brokers", required=True, metavar="HOST:PORT,…", help="Kafka's bootstrap servers."),
-)
+connection = connecting.connection
 
 
 def _topics(topic_prefix: str, **names: str | None) -> Topics:
