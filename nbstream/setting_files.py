@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 FILE_BYTES = 2**20
 
 _HEADER = re.compile(r"(?i)(stop[ _-]?)?words?:?")
-_COMMENT = re.compile(r"(^|\s)#.*|\|.*")
+_COMMENT = re.compile(r"(^|\s)#.*|\|.*|^```.*")
 _CELLS = re.compile(r"[,;\t]")
 _WRAPPING = " \"'“”‘’[]"
 
@@ -25,7 +26,7 @@ def _read_text(path: str | os.PathLike[str], what: str) -> str:
     try:
         with Path(path).open("rb") as file:
             data = file.read(FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise BadSettings(f"{path}: cannot read the {what}: {reason}") from None
     if len(data) > FILE_BYTES:
@@ -50,7 +51,7 @@ def read_stop_words(name: str | os.PathLike[str]) -> list[str]:
     """The built-in list for "english", or else the words of that file."""
     if isinstance(name, str) and name.lower() == "english":
         return list(STOP_WORDS)
-    text = _read_text(name, "stop words")
+    text = unicodedata.normalize("NFC", _read_text(name, "stop words"))
     rows = [
         [cell.strip(_WRAPPING) for cell in _CELLS.split(line)]
         for line in (_COMMENT.sub("", line) for line in text.splitlines())
@@ -64,12 +65,13 @@ def read_stop_words(name: str | os.PathLike[str]) -> list[str]:
 
 def _listed(rows: list[list[str]]) -> list[str]:
     """The column under a header such as "word", or else every cell."""
-    for place, row in enumerate(rows[:-1]):
+    only_titles = True
+    for place, row in enumerate(rows[:-1][:10]):
         filled = [cell for cell in row if cell]
+        # In a plain list, "word" can be one of the words.
+        could_be_header = 1 < len(filled) <= 4 or (len(filled) == 1 and only_titles)
         for column, cell in enumerate(row):
-            if _HEADER.fullmatch(cell) and len(filled) <= 4:
+            if could_be_header and _HEADER.fullmatch(cell):
                 return [cell for below in rows[place + 1 :] for cell in below[column : column + 1]]
-        is_title = place < 3 and len(filled) == 1 and " " in filled[0]
-        if filled and not is_title:
-            break
+        only_titles = only_titles and all(" " in cell for cell in filled)
     return [cell for row in rows for cell in row]

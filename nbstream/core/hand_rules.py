@@ -77,14 +77,19 @@ class _Phrases:
 
     def __init__(self, phrases: Iterable[list[str]]) -> None:
         self._by_first: dict[str, list[_Pieces]] = defaultdict(list)
+        self._alone: set[str] = set()
         for phrase in phrases:
-            self._by_first[phrase[0]].append(_Pieces(phrase))
-        self.firsts = frozenset(self._by_first)
+            if len(phrase) == 1:
+                self._alone.add(phrase[0])
+            else:
+                self._by_first[phrase[0]].append(_Pieces(phrase))
+        self.firsts = frozenset([*self._by_first, *self._alone])
 
     def occur_in(self, text: _Pieces) -> bool:
-        return any(
+        present = self.firsts & text.distinct
+        return not present.isdisjoint(self._alone) or any(
             phrase.distinct <= text.distinct and phrase.line in text.line
-            for first in self.firsts & text.distinct
+            for first in present
             for phrase in self._by_first[first]
         )
 
