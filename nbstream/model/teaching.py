@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from nbstream.core import ledger, limits
+from nbstream.core import content, ledger, limits
 from nbstream.core.commit import Draft, Marks
 from nbstream.core.features import Features, features
 from nbstream.core.ledger import MESSAGE, SOURCE, Answer, Claim, Stamp
@@ -148,7 +148,7 @@ class Teacher:
             return f"the timestamp is more than {limits.FUTURE_MS // 60_000} minutes in the future"
         if self._labels and label is not None and label not in self._labels:
             return "the label is not one of those in --labels"
-        return None
+        return content.refusal(lesson.record)
 
     def _prepare(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
         """Make features for as many lessons as one commit might take."""
