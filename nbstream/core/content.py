@@ -32,12 +32,11 @@ def _parse(raw: bytes) -> "Mail":
 def _meant(record: Record) -> "Mail | None":
     if record.parsed is None:
         record.parsed = _parse(record.email or b"")
-    mail: Mail | None = record.parsed
+    whole: Mail = record.parsed
+    mail = whole.inside if record.report else whole
     if record.label is None:
         # Anyone can give spam the form of a report, so only the record's word unwraps it here.
-        return (mail.inside or mail) if mail and record.report else mail
-    if mail and record.report:
-        mail = mail.inside
+        return mail or whole
     while mail and mail.is_report:
         mail = mail.inside
     return mail

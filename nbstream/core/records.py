@@ -218,7 +218,7 @@ def _add_email(record: Record, data: Mapping[str, Any]) -> None:
     if isinstance(raw, bytes):
         record.email = raw
     elif isinstance(raw, str):
-        record.email = raw.encode(errors="replace")
+        record.email = _mail_bytes(raw)
     elif raw is not None:
         raise BadRecord("email must be a string")
     elif encoded is not None:
@@ -228,6 +228,14 @@ def _add_email(record: Record, data: Mapping[str, Any]) -> None:
             raise BadRecord("email_base64 must be a string of base64") from None
     if record.email is not None:
         check_size(record.email)
+
+
+def _mail_bytes(text: str) -> bytes:
+    """Python's `email` package keeps the bytes that are not ASCII as lone surrogates."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="replace")
 
 
 def _fields(fields: Any) -> Fields:

@@ -14,7 +14,7 @@ class Budget:
     """Of formatting tags, which an HTML parser repeats until they are closed."""
     odd_bytes: int = 16_000
     """Of HTML with tags whose attributes cannot be counted beforehand."""
-    css_bytes: int = 200_000
+    css_bytes: int = 400_000
     defects: set[str] = field(default_factory=set)
 
 

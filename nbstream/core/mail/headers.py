@@ -2,7 +2,6 @@
 
 import binascii
 import re
-from itertools import islice
 
 from fast_mail_parser import ParseError, parse_email
 
@@ -36,6 +35,7 @@ _VERDICT_HEADER = re.compile(
     r"|mimecast|ironport|razor|pyzor|x-dcc|x-cmae|x-pmx|x-sa-|x-scanned|x-bayes|x-ui-(?:out-)?filter"
     r"|x-text-classification|x-nbstream|x-ms-exchange-organization-[sp]cl|x-ymailisg"
 )
+_VERDICT_WORD = re.compile("spam|junk|bulk|phishing")
 _VERDICT = (
     r"(?:(?:possible|probable|probably|suspected|likely|maybe)[ _-])?(?:spam|junk|bulk|phishing)"
     r"(?:[ _-]?(?:mail|score|low|medium|high))?[ ?!:=(]{0,3}[\d./%]{0,12}\)?"
@@ -52,9 +52,7 @@ def without_mbox_line(raw: bytes) -> bytes:
         raw = raw.replace(b"\r\n", b"\n")
         raw = raw.replace(b"\r\n", b"\n") if b"\n\n" in raw else raw.replace(b"\r", b"\n")
     start = _MBOX_LINE.match(raw)
-    if start and start.end() and _KNOWN_LINE.search(raw[: start.end() + 1000].join((b"\n", b""))):
-        return raw[start.end() :]
-    return raw
+    return raw[start.end() :] if start and _KNOWN_LINE.search(b"\n" + raw[:4000]) else raw
 
 
 class Head:
@@ -87,11 +85,12 @@ class Head:
 
     def values(self, name: str) -> list[bytes]:
         """The first few values of a header that matters, however far down they are."""
-        spans = [found.span(1) for found in islice(_NAMED[name].finditer(self._lower), 4)]
-        return [
-            b" ".join(ends(self._block[start:end], limits.MAIL_HEADER_BYTES).split())
-            for start, end in spans
-        ]
+        values: list[bytes] = []
+        end = 0
+        while len(values) < 4 and (found := _NAMED[name].search(self._lower, end)):
+            start, end = found.span(1)
+            values.append(b" ".join(ends(self._block[start:end], limits.MAIL_HEADER_BYTES).split()))
+        return values
 
     def subject(self, charset: str) -> str:
         subject = " ".join(text(value, charset) for value in self.values("subject"))
@@ -124,6 +123,8 @@ class Head:
 
 def _untagged(subject: str) -> str:
     subject = " ".join(subject.split())[: limits.MAIL_SUBJECT_CHARACTERS]
+    if not _VERDICT_WORD.search(subject.lower()):
+        return subject
     return " ".join(_VERDICT_TAG.sub(" ", subject).split())
 
 

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 
 from nbstream.core import limits
 from nbstream.core.mail.budget import Budget
-from nbstream.core.mail.styles import Look, Sheet, look
+from nbstream.core.mail.styles import ATTRIBUTES, TAGS, Look, Sheet
 
 _BLOCK_NAMES = (
     "address|article|aside|blockquote|body|br|button|caption|center|dd|details|dialog|dir|div|dl|dt"
@@ -16,7 +17,6 @@ _BLOCK_NAMES = (
 )
 _BLOCKS = frozenset(_BLOCK_NAMES.split("|"))
 _NOT_TEXT = frozenset(("script", "style", "title", "iframe", "noembed", "noframes", "template"))
-_STYLED = frozenset(("a", "x-a", "table", "button", "select", "textarea", "mark", "svg"))
 _TARGETS = {"a": "href", "x-a": "href", "area": "href", "form": "action", "img": "src"}
 
 _FLAGS = re.I | re.A | re.S
@@ -36,15 +36,19 @@ def _attributes(barred: str, most: str) -> str:
 
 _PLAIN_REST = rf"[^{_SPACE}/><]*+" + _attributes("<", f"{{0,{limits.MAIL_ATTRIBUTES}}}")
 _ODD_TAG = re.compile(rf"<[a-z](?![^<>\"']{{0,200}}+>|{_PLAIN_REST})", _FLAGS)
+_RAW_TAG = re.compile(rf"<(/?)(title|style|script|iframe|noframes|noembed)[{_SPACE}/>]", _FLAGS)
+_BLOCK_START = re.compile(rf"</head|<(?:{_BLOCK_NAMES})[{_SPACE}/>]", _FLAGS)
+_SELECT = re.compile("(</?)(?=select)", _FLAGS)
 _ROOT_TAG = re.compile("<(?:html|body)", _FLAGS)
+_ENDS = "(?=[^<>]*+>)"
 _ANY_REST = rf"(?:[^{_SPACE}/><]*+{_attributes('<', '*')}|[^<>]*+>)"
 _UNSEEN = re.compile(
     rf"<!--(?:-?>|.*?(?:--!?>|\Z))|<(script|style|title)(?=[{_SPACE}/>]).*?(?:</\1[^<>]*+>|\Z)"
-    rf"|(<(xmp|textarea)(?=[{_SPACE}/>]).*?(?:</\3|\Z)|<plaintext.*|<[a-z]{_ANY_REST})",
+    rf"|(<(xmp|textarea)(?=[{_SPACE}/>]).*?(?:</\3|\Z)|<plaintext.*|<[a-z]{_ENDS}{_ANY_REST})",
     _FLAGS,
 )
-_BLOCK_TAG = re.compile(rf"</?(?:{_BLOCK_NAMES})(?=[{_SPACE}/>]){_ANY_REST}", _FLAGS)
-_TAG = re.compile(rf"<[a-z/!?]{_ANY_REST}", _FLAGS)
+_BLOCK_TAG = re.compile(rf"<{_ENDS}/?(?:{_BLOCK_NAMES})(?=[{_SPACE}/>]){_ANY_REST}", _FLAGS)
+_TAG = re.compile(rf"<[a-z/!?]{_ENDS}{_ANY_REST}", _FLAGS)
 _HREF = re.compile(r"href\s?=\s?[\"']?([^\s\"'<>]+)", _FLAGS)
 
 
@@ -58,6 +62,7 @@ class Page:
 
 def render(html: str, budget: Budget) -> Page:
     """The parser's time is quadratic in depth and in attributes, so those are bounded first."""
+    html = _closed(html)
     tags = html.count("<")
     if tags > budget.tags:
         return stripped(html, budget)
@@ -66,13 +71,34 @@ def render(html: str, budget: Budget) -> Page:
         return stripped(html, budget)
     budget.tags -= tags
     budget.odd_bytes -= odd * len(html)
-    copied = tags * (len(html) if odd or tags * len(html) < 20_000 else _repeatable(html))
+    if tags > 1000:
+        html = _SELECT.sub(r"\1x-", html)  # It would be searched again for each of its options.
+    copied = tags * len(html)
+    if not odd and copied > budget.copied_bytes // 2:
+        copied = tags * _repeatable(html)
     if copied > budget.copied_bytes:
         # Under another name, a formatting tag ends with its block and is never repeated.
         html = _FORMATTING_START.sub(r"\1x-", html)
     else:
         budget.copied_bytes -= copied
     return _walk(html, budget)
+
+
+def _closed(html: str) -> str:
+    """End a comment, title, script or the like that is never closed, and would swallow the rest."""
+    last = max(html.rfind("-->"), html.rfind("--!>"), 0)
+    html = html[:last] + html[last:].replace("<!--", "<!")
+    tags = list(islice(_RAW_TAG.finditer(html), limits.MAIL_TAGS))
+    closed = {tag[2].lower(): tag.start() for tag in tags if tag[1]}
+    pieces, done = [], 0
+    for tag in tags:
+        name = tag[2].lower()
+        if tag.start() >= done and tag.start() > closed.get(name, -1):
+            if not (block := _BLOCK_START.search(html, tag.end())):
+                break
+            pieces += [html[done : block.start()], f"</{name}>"]
+            done = block.start()
+    return "".join([*pieces, html[done:]])
 
 
 def _repeatable(html: str) -> int:
@@ -88,8 +114,12 @@ def _walk(html: str, budget: Budget) -> Page:
 
     tree, page = LexborHTMLParser(html), Page()
     css = "\n".join(style.text() for style in tree.tags("style"))
-    budget.css_bytes -= len(css)
-    sheet = Sheet(css if budget.css_bytes >= 0 else "")
+    # Selectors and declarations are parsed one at a time, and these marks bound their number.
+    budget.css_bytes -= len(css) + 20 * css.count(",") + 4 * (html.count(":") + html.count(";"))
+    styled = budget.css_bytes >= 0
+    if not styled:
+        budget.defects.add("limit")
+    sheet = Sheet(css if styled else "")
     ruled = bool(sheet)
     seen: list[str] = []
     unseen: list[str] = []
@@ -108,31 +138,27 @@ def _walk(html: str, budget: Budget) -> Page:
         if tag == "-text":
             (unseen if current.hidden else seen).append(node.text_content or "")
         elif tag[0] != "-" and tag not in _NOT_TEXT:
-            inner, block = current, tag in _BLOCKS
-            attributes = node.attributes
-            if attributes or ruled or tag in _STYLED:
-                if tag in _TARGETS and (target := attributes.get(_TARGETS[tag])):
-                    (page.images if tag == "img" else page.links).append(target.strip())
-                budget.css_bytes -= (
-                    len(attributes.get("style") or "") + len(attributes.get("class") or "")
-                ) // 4
-                if budget.css_bytes < 0:
-                    budget.defects.add("limit")
-                    inner = Look()
-                elif found := sheet.applied(tag, attributes):
-                    inner = look(current, found)
-                    if display := found.get("display", "").removesuffix("!"):
-                        block = _is_block(display, block)
-                    if inner.hidden and tag.startswith("x-"):
+            inner, block, attributes = current, tag in _BLOCKS, node.attributes
+            if tag in _TARGETS and (target := attributes.get(_TARGETS[tag])):
+                (page.images if tag == "img" else page.links).append(target.strip())
+            child = node.first_child
+            if styled and (ruled or tag in TAGS or not ATTRIBUTES.isdisjoint(attributes)):
+                inner, display = sheet.look(current, tag, attributes)
+                if inner.hidden:
+                    unseen.append(" ")
+                    if tag.startswith("x-"):
                         inner = current  # It may reach further than the tag that it stands for.
-            block = block and not inner.gone
-            if block:
+                if display:
+                    block = _is_block(display, block)
+            if block and not inner.gone:
                 seen.append("\n")
-            if inner.hidden:
-                unseen.append(" ")
-            stack.append((node, current, block))
-            node, current = node.first_child, inner
-            continue
+            elif block:
+                unseen.append("\n")
+                block = False
+            if child is not None:
+                stack.append((node, current, block))
+                node, current = child, inner
+                continue
         node = node.next
     page.text, page.hidden = "".join(seen), "".join(unseen)
     return page

@@ -15,6 +15,7 @@ from nbstream.core.mail.salvage import REMAINDER, flattened, remainder, salvage
 
 _MARKUP = ("text/html", "text/enriched", "text/richtext", "text/x-amp-html")
 _META_CHARSET = re.compile(rb"<meta[^<>]{0,200}?charset\s?=\s?[\"']?([\w-]+)", re.I)
+_GAP = re.compile(r"\W{8,}")
 _WORD = re.compile(r"\w")
 
 
@@ -164,7 +165,7 @@ class Mail:
             self._budget.defects.add("limit")
         page = _read(root, share(sizes, limits.MAIL_TEXT_BYTES), self._budget)
         links, images = page.links[: limits.MAIL_LINKS], page.images[: limits.MAIL_LINKS]
-        return Page(_tidy(page.text), _tidy(page.hidden), links, images)
+        return Page(_tidy(page.text), page.hidden and _tidy(page.hidden), links, images)
 
 
 def _depth_of(part: Part, root: Part) -> int:
@@ -175,11 +176,14 @@ def _depth_of(part: Part, root: Part) -> int:
 
 
 def _tidy(text: str) -> str:
-    text = legible(text).replace("\r\n", "\n").strip()
-    if len(text) > limits.TEXT_CHARACTERS - limits.MAIL_SUBJECT_CHARACTERS:
-        # White space must not push the words past the cut.
-        text = " ".join(text.split(maxsplit=limits.TEXT_CHARACTERS // 2))
-    return text[: limits.TEXT_CHARACTERS]
+    text = legible(text).strip()
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+    # Padding must not push the words past the cut.
+    half = (limits.TEXT_CHARACTERS - limits.MAIL_SUBJECT_CHARACTERS) // 2 - 1
+    if len(text) > 2 * half:
+        text = _GAP.sub("\n", text)
+    return text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}"
 
 
 def _read(part: Part, size: int, budget: Budget) -> Page:
@@ -188,7 +192,7 @@ def _read(part: Part, size: int, budget: Budget) -> Page:
     pages = []
     if part.type == "multipart/alternative":
         # A mail reader shows one alternative. The others would double its words, or dilute them.
-        for child in sorted(part.children[::-1], key=_preference):
+        for child in sorted(part.children, key=_preference)[::-1]:
             pages.append(_read(child, size, budget))
             if _WORD.search(pages[-1].text):
                 break
@@ -204,7 +208,7 @@ def _read(part: Part, size: int, budget: Budget) -> Page:
 
 def _preference(part: Part) -> int:
     types = {each.type for each in part.walk() if each.is_text}
-    return 0 if types & {"text/html", REMAINDER} else 1 if "text/plain" in types else 2
+    return 2 if types & {"text/html", REMAINDER} else int("text/plain" in types)
 
 
 def _read_text(part: Part, size: int, budget: Budget) -> Page:

@@ -11,6 +11,8 @@ from nbstream.core.mail.budget import Budget
 from nbstream.core.mail.headers import Head
 
 CONTENT_HEADERS = ("content-type", "content-transfer-encoding", "content-disposition")
+ENCODED_WORDS = 50
+"""The parser's time is quadratic in those that a header opens and does not close."""
 
 _TYPE = re.compile(r"[\s\"]*+(?:\([^)]*+\)\s*+)?([\w.+-]{1,127}) ?/ ?([\w.+-]{1,127})", re.A)
 _TOKEN = re.compile(r"[\s\"]*+(?:\([^)]*+\)\s*+)?([\w-]*)")
@@ -91,8 +93,11 @@ def regular(head: Head, budget: Budget, depth: int) -> Part | None:
         return None
     if b"\n\nContent-" in body or body.startswith(b"\nContent-"):
         return None  # Perhaps a part that has lost its delimiter.
+    data = block(content_headers(head)) + head.body
+    if data.count(b"=?") > ENCODED_WORDS:
+        return None
     try:
-        tree = parse_email_tree(block(content_headers(head)) + head.body, mode="lazy")
+        tree = parse_email_tree(data, mode="lazy")
         root = _convert(tree, body, "text/plain", depth)
     except (ParseError, _Irregular):
         return None

@@ -8,7 +8,14 @@ from nbstream.core import limits
 from nbstream.core.mail.budget import Budget, ends
 from nbstream.core.mail.decoding import any_base64, is_text, transfer_decoded
 from nbstream.core.mail.headers import Head
-from nbstream.core.mail.parts import Part, block, content_headers, default_type, described
+from nbstream.core.mail.parts import (
+    ENCODED_WORDS,
+    Part,
+    block,
+    content_headers,
+    default_type,
+    described,
+)
 
 REMAINDER = "text/x-remainder"
 """The type of what lies past a limit. It is read as HTML that can hide nothing."""
@@ -57,9 +64,13 @@ def salvage(head: Head, budget: Budget, depth: int, default: str = "text/plain")
         budget.defects.add("boundary")
     # Siblings are paid for first, so that the parts inside one cannot crowd out the next.
     budget.parts -= len(sections)
-    for section in sections:
+    # Each level would otherwise hold several copies of all that lies below it.
+    head.body = body = b""
+    pieces.clear()
+    sections.reverse()
+    while sections:
         budget.parts += 1
-        inner = Head(section, budget.defects)
+        inner = Head(sections.pop(), budget.defects)
         part.children.append(salvage(inner, budget, depth + 1, default_type(part)))
     if cut:
         return Part("multipart/mixed", children=[part, remainder(rest, budget)])
@@ -75,9 +86,11 @@ def _split(body: bytes, boundary: bytes, budget: Budget) -> list[bytes]:
 
 
 def _file_name(headers: dict[str, list[bytes]]) -> str:
-    named = {name: values for name, values in headers.items() if "encoding" not in name}
+    data = block({name: values[:1] for name, values in headers.items() if "encoding" not in name})
+    if b"name" not in data.lower() or data.count(b"=?") > ENCODED_WORDS:
+        return ""
     try:
-        return parse_email_tree(block(named), mode="metadata").filename
+        return parse_email_tree(data, mode="metadata").filename
     except ParseError:
         return ""
 

@@ -6,6 +6,11 @@ from typing import NamedTuple
 
 Colour = tuple[int, int, int]
 Declarations = dict[str, str]
+Attributes = Mapping[str, str | None]
+
+ATTRIBUTES = frozenset(("style", "hidden", "color", "size", "bgcolor", "background", "class", "id"))
+TAGS = frozenset(("a", "x-a", "table", "button", "select", "textarea", "mark", "svg"))
+"""Without a style sheet, only these attributes and tags can change a look."""
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _DECLARATION = re.compile(r"""(?:[^;"'(\\]++|\\.?|"[^"]*+"?|'[^']*+'?|\([^)]*+\)?)++""", re.S)
@@ -84,6 +89,7 @@ class Sheet:
     def __init__(self, css: str) -> None:
         self._rules: dict[str, Declarations] = {}
         self._inline: dict[str, Declarations] = {}
+        self._looks: dict[tuple[object, ...], tuple[Look, str]] = {}
         css = _COMMENT.sub(" ", css).replace("<!--", " ").replace("-->", " ")
         selectors: list[str] = []
         for text, brace in _RULE.findall(css):
@@ -107,7 +113,16 @@ class Sheet:
     def __bool__(self) -> bool:
         return bool(self._rules)
 
-    def applied(self, tag: str, attributes: Mapping[str, str | None]) -> Declarations:
+    def look(self, parent: Look, tag: str, attributes: Attributes) -> tuple[Look, str]:
+        """An element's look and its `display`. Most elements repeat an earlier one's styles."""
+        key = (parent, tag, *[item for item in attributes.items() if item[0] in ATTRIBUTES])
+        if (known := self._looks.get(key)) is None:
+            found = self._applied(tag, attributes)
+            display = found.get("display", "").removesuffix("!")
+            known = self._looks[key] = _look(parent, found), display
+        return known
+
+    def _applied(self, tag: str, attributes: Attributes) -> Declarations:
         found: Declarations = {}
         if "hidden" in attributes:
             found["display"] = "none"
@@ -171,7 +186,8 @@ def _pixels(value: str, inherited: float) -> float:
     return number * _PIXELS.get(unit, 16) if number or unit in ("", *_PIXELS) else 16
 
 
-def look(parent: Look, found: Declarations) -> Look:
+def _look(parent: Look, found: Declarations) -> Look:
+    """An element's look, from its parent's and its own declarations."""
     gone, invisible, pixels, colour, background, _ = parent
     for name, value in found.items():
         value = value.removesuffix("!")
