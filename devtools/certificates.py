@@ -31,7 +31,7 @@ class Authority:
     ) -> Certificate:
         """For a server or a client. `name` is the common name, and `password` locks the key."""
         issued = self._authority.issue_cert(
-            *hosts,
+            *(hosts or [f"{name}.test"]),
             common_name=name,
             not_after=datetime(2020, 1, 1, tzinfo=UTC) if expired else None,
         )
