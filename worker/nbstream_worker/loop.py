@@ -23,6 +23,7 @@ from nbstream_worker.clients.base import (
 )
 from nbstream_worker.cursors import Cursors
 from nbstream_worker.health import Health
+from nbstream_worker.heap import Heap
 from nbstream_worker.metrics import Metrics
 from nbstream_worker.outage import Outage
 
@@ -51,6 +52,7 @@ class Loop:
     def __post_init__(self) -> None:
         self._cursors = Cursors(self.pipeline.model.store, self.client, self.member, self.group)
         self._outage = Outage()
+        self._heap = Heap()
         self._full = False
         self._warned: set[str] = set()
         self._tally: Counter[str] = Counter()
@@ -187,6 +189,7 @@ class Loop:
                 with self._store_may_fail(), suppress(MarksChanged):
                     if not self.pipeline.teacher.upkeep.run(now + _UPKEEP_SLICE):
                         self._upkeep_at = now
+        self._heap.tidy(now, self.pipeline.model.store.version)
         if now >= self._report_at:
             self._report_at = now + _REPORT_EVERY
             self._report()
