@@ -48,7 +48,7 @@ reading = options.group(
     options.option(
         "--encoding",
         metavar="NAME",
-        help="The encoding of files that are not UTF-8 and have no byte order mark, such as cp1252.",
+        help="The files' encoding, such as cp1252. UTF-8 and a byte order mark need none.",
     ),
     options.option("--sheet", metavar="NAME", help="The sheet to read, in an xlsx file."),
 )

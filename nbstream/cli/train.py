@@ -80,7 +80,10 @@ def train(
     if skipped:
         done.append(f"{plural(skipped, 'bad row')} skipped")
     counts = store.counts
-    classes = [f"{n:,} {name}" for name, n in zip(counts.labels, counts.documents, strict=True)]
+    classes = [
+        f"{n:,} {name if name[0].isalpha() else f'labelled {name}'}"
+        for name, n in zip(counts.labels, counts.documents, strict=True)
+    ]
     held = ", ".join(classes[:10] + ["…"] * (len(classes) > 10)) or "no messages"
     say(f"{', '.join(done) or 'No records'}. The model holds {held}.")
     for warning in (*_doubts(counts.labels), *model.scorer.warnings(counts).values()):

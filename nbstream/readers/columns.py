@@ -14,7 +14,7 @@ Rows = Sequence[Sequence[str]]
 
 SAMPLE_ROWS = 1000
 _TITLE_ROWS = 30
-_KNOWN = names.USUAL["text"] | names.USUAL["label"] | names.USUAL["id"]
+_PARTS = {name: part for part in ("text", "label", "id") for name in names.USUAL[part]}
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -27,29 +27,39 @@ def column(rows: Rows, place: int) -> list[str]:
 
 
 def find_header(rows: Rows, options: ReadOptions) -> tuple[int, int]:
-    """The place of the row with the most names that are usual or asked for, and their number."""
+    """The place of the row that names the most parts of a record, and how many it names."""
     paths = options.paths
     asked = [name for name in (paths.text, paths.label, paths.id, *options.field_kinds) if name]
-    known = _KNOWN | {names.plain(name) for name in asked if not name.isdecimal()} - {""}
+    parts = _PARTS | {names.plain(name): name for name in asked if not name.isdecimal()}
+    parts.pop("", None)
     best, widest = (0, 0), 0
     for place, row in enumerate(rows[:_TITLE_ROWS]):
-        hits = [n for n, cell in enumerate(row) if len(cell) < 200 and names.plain(cell) in known]
-        # A lone hit may be data: a class called "spam", or a message that says "text".
-        if len(hits) == 1 and not (filled(row) > widest and _is_name(rows, place, hits[0])):
-            hits = []
-        if len(hits) > best[1]:
-            best = place, len(hits)
+        plain = [names.plain(cell[:200]) for cell in row]
+        hits = [n for n, name in enumerate(plain) if name in parts]
+        # A hit may be data: a class called "spam", or a message that says "text".
+        below = [each for each in rows[place + 1 :] if each != row] if hits else []
+        hits = [n for n in hits if not _is_class(row[n], column(below, n))]
+        named = {parts[plain[n]] for n in hits}
+        if len(named) == 1 and not (filled(row) > widest and _is_name(row, hits[0], below)):
+            named = set()
+        if len(named) > best[1] or (named and best[1] == 1 and _is_title(rows, best[0])):
+            best = place, len(named)
         widest = max(widest, filled(row))
     return best
 
 
-def _is_name(rows: Rows, place: int, hit: int) -> bool:
-    row = rows[place]
-    others = [each for each in rows[place + 1 :] if each != row]
-    if row[hit].casefold() in {cell.casefold() for cell in column(others, hit)}:
-        return False
+def _is_title(rows: Rows, place: int) -> bool:
+    """One cell over a wider table, though it may say "Sentiment" or "SMS"."""
+    return filled(rows[place]) == 1 < len(used_columns(rows))
+
+
+def _is_class(cell: str, below: list[str]) -> bool:
+    return cell.casefold() in map(str.casefold, below) and is_label_like([cell, *below])
+
+
+def _is_name(row: Sequence[str], hit: int, below: Rows) -> bool:
     if names.plain(row[hit]) == "spam":
-        return set(column(others, hit)) <= {"0", "1"} and bool(others)
+        return bool(below) and set(column(below, hit)) <= {"0", "1"}
     return all(len(cell.split()) <= 4 for cell in row)
 
 

@@ -45,13 +45,11 @@ def best_separator(file: File, options: ReadOptions) -> str:
 
     def merit(separator: str) -> tuple[int, float, bool]:
         rows = sample_rows(file, separator)
-        even = evenness(rows)
-        return find_header(rows, options)[1], even if even >= 0.5 else 0, separator == ","
+        hits, even = find_header(rows, options)[1], evenness(rows)
+        # Commas are frequent in texts, so they lose to any separator that does as well.
+        return (hits, even, separator != ",") if even >= 0.5 else (hits, 0, separator == ",")
 
-    best = max(SEPARATORS, key=merit)
-    # Commas are frequent in texts, so they lose to any separator that does as well.
-    tied = [each for each in SEPARATORS if each != best and merit(each)[:2] == merit(best)[:2]]
-    return declared_separator(file) or (tied[0] if tied and merit(best)[1] else best)
+    return declared_separator(file) or max(SEPARATORS, key=merit)
 
 
 class Delimited:

@@ -36,24 +36,36 @@ def _spelled(path: str) -> str:
 class Document(Reader):
     """A text, a mail or a mailbox."""
 
-    def __init__(self, file: File, format: str) -> None:
-        self.name, self._file, self._format = file.name, file, format
+    def __init__(self, file: File, format: str, options: ReadOptions) -> None:
+        self.name, self._file, self._format, self._options = file.name, file, format, options
+        self.deleted = 0
 
     def rows(self) -> Iterator[Row]:
-        with self._file.binary() as stream:
-            if self._format != "mbox":
+        if self._format != "mbox":
+            with self._file.binary() as stream:
                 data = stream.read(limits.RECORD_BYTES + 1)
-                yield 0, _whole(self.name, data, self._format, self._file.encoding)
-                return
-            name = _spelled(self.name)
-            for line, data in mail.split_mbox(stream):
+            yield 0, _whole(self.name, data, self._format, self._file.encoding)
+            return
+        name, self.deleted = _spelled(self.name), 0
+        for line, data in mail.split_mbox(self._file):
+            # It would teach the label of a folder that it has left. Any mail may be scored.
+            if self._options.need != "content" and mail.is_expunged(data):
+                self.deleted += 1
+            else:
                 yield line, mail.mail_record(data, {"file": name, "line": line})
+
+    def notes(self) -> list[str]:
+        return _deleted(self.deleted)
 
     def place(self, number: int) -> str:
         return super().place(number) if number else self.name
 
     def done(self) -> float:
         return self._file.done()
+
+
+def _deleted(count: int) -> list[str]:
+    return [f"mails marked as deleted, left out: {count:,}"] if count else []
 
 
 def _whole(name: str, data: bytes, format: str, encoding: str | None) -> Record | BadRecord:
@@ -82,15 +94,17 @@ class Folder(Reader):
         self._files: list[tuple[str, str | None, str | None]] = []
         """Each file's path, its label, and its format where its place or name tells that."""
         self._left_out: Counter[str] = Counter()
-        self._current, self._passed = name, 0
+        self._current, self._passed, self._deleted = name, 0, 0
+        self._has_maildir = False
         self._walk(name, None, frozenset())
         if options.needs_labels and any(label for _, label, _ in self._files):
             self._left_out.update(os.path.basename(p) for p, label, _ in self._files if not label)
             self._files = [each for each in self._files if each[1]]
         elif options.needs_labels and self._files:
             raise BadFile(f"{name} has no subfolders to name the classes; pass --label")
-        if self._left_out and not self._files:
-            raise BadFile(f"{name} holds no mail or text, only {listing(list(self._left_out), 8)}")
+        if not self._files and not self._has_maildir:
+            only = f", only {listing(list(self._left_out), 8)}" if self._left_out else ""
+            raise BadFile(f"the folder {name} holds no mail or text{only}")
 
     def _walk(self, folder: str, label: str | None, above: frozenset[str]) -> None:
         if (real := os.path.realpath(folder)) in above:
@@ -99,6 +113,7 @@ class Folder(Reader):
             entries = sorted((entry.name, entry.is_dir(), entry.is_file()) for entry in found)
         folders = {name for name, is_folder, _ in entries if is_folder}
         maildir = "cur" in folders or {"new", "tmp"} <= folders
+        self._has_maildir |= maildir
         for name, is_folder, is_file in entries:
             path = os.path.join(folder, name)
             if maildir and is_folder and name in ("cur", "new"):
@@ -122,6 +137,7 @@ class Folder(Reader):
                     self._files.append((path, label, _BY_SUFFIX.get(suffix)))
 
     def rows(self) -> Iterator[Row]:
+        self._deleted = 0
         for passed, (path, label, format) in enumerate(self._files):
             self._passed, self._current = passed, path
             try:
@@ -145,12 +161,14 @@ class Folder(Reader):
         head = head if file is None else file.head
         if format is None:
             format = "text" if not mail.is_mail(head) else "mbox" if mail.is_mbox(head) else "eml"
-            if format == "mbox" and small and b"\nFrom " not in head and b">From " not in head:
+            if format == "mbox" and small and mail.is_alone(head):
                 format = "eml"
         if small and format != "mbox":
             yield 0, _whole(path, head, format, encoding)
         else:
-            yield from Document(file or File(path, path, encoding), format).rows()
+            document = Document(file or File(path, path, encoding), format, self._options)
+            yield from document.rows()
+            self._deleted += document.deleted
 
     def place(self, number: int) -> str:
         return f"{self._current}, line {number}" if number else self._current
@@ -161,4 +179,5 @@ class Folder(Reader):
     def notes(self) -> list[str]:
         kinds = [name if n == 1 else f"{name} ({n:,})" for name, n in self._left_out.items()]
         more = f" and {len(kinds) - 8:,} more" if len(kinds) > 8 else ""
-        return [f"left out {', '.join(kinds[:8])}{more}"] if kinds else []
+        notes = [f"left out {', '.join(kinds[:8])}{more}"] if kinds else []
+        return notes + _deleted(self._deleted)

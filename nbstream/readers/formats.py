@@ -71,12 +71,18 @@ def _is_table(file: File, options: ReadOptions) -> bool:
     separator = delimited.best_separator(file, options)
     rows = delimited.sample_rows(file, separator)
     place, hits = columns.find_header(rows, options)
-    if hits > 1 or (hits and place == 0 and len(rows) > 1):
-        return True
     used = columns.used_columns(rows)
+    if hits > 1 or (hits and [cell.lower() for cell in rows[place]] == ["text"] and not place):
+        return True
     if len(used) < 2:
         return False
-    if separator == "\t" or options.needs_labels:
+    if separator == "\t":
+        return True
+    # In prose, a space follows a comma.
+    tight = re.compile(re.escape(separator) + r"\S")
+    if sum(bool(tight.search(line)) for line in file.sample[: len(rows)]) <= len(rows) / 2:
+        return False
+    if hits or options.needs_labels:
         return True
     labels = [columns.column(rows, place) for place in used]
     return any(len(cells) == len(rows) and 1 < len(set(cells)) <= len(rows) / 5 for cells in labels)
@@ -91,7 +97,7 @@ def reader_of(file: File, format: str, options: ReadOptions, scratch: Callable[[
     if format in WHOLE_FILES:
         if options.needs_labels:
             raise BadFile(f"{file.name} holds no labels; pass --label")
-        return Document(file, format)
+        return Document(file, format, options)
     start = "".join(file.sample)[:4096]
     if start.count("\0") > max(1, len(start) / 50):
         raise BadFile(f"{file.name}, line 1: not text, or {wrong_encoding(file.encoding)}")

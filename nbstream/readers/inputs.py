@@ -34,6 +34,7 @@ class Inputs:
         self._options, self._waiting = options or ReadOptions(), waiting
         self._readers: dict[int, Reader] = {}
         self._digests: dict[int, str] = {}
+        self._empty: set[str] = set()
         self._places: list[tuple[str, str | BinaryIO]] = []
         with ExitStack() as self._stack:
             for name in names:
@@ -84,6 +85,7 @@ class Inputs:
                 if index not in self._readers:
                     self._readers[index] = self._open(name, place)
                 reader = self._readers[index]
+                count = 0
                 for count, (number, row) in enumerate(reader.rows(), 1):
                     if count % _ROWS_PER_REPORT == 0:
                         progress((index + reader.done()) / len(self._places))
@@ -92,6 +94,8 @@ class Inputs:
                         yield row
                     else:
                         yield BadRow(reader.place(number), str(problem))
+            if not count:
+                self._empty.add(name)
             progress((index + 1) / len(self._places))
 
     def _finish(self, record: Record, index: int, count: int) -> str | None:
@@ -115,7 +119,8 @@ class Inputs:
 
     def notes(self) -> list[str]:
         """After a reading: which columns were used, and what was joined or left out."""
-        return [f"{each.name}: {note}" for each in self._readers.values() for note in each.notes()]
+        notes = [f"{each.name}: {note}" for each in self._readers.values() for note in each.notes()]
+        return notes + [f"{name}: no messages" for name in sorted(self._empty)]
 
     def __enter__(self) -> Self:
         return self

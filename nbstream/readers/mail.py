@@ -3,17 +3,19 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
 
 from nbstream.core import limits
 from nbstream.core.records import Record
 from nbstream.errors import BadRecord
 from nbstream.readers.base import too_large
+from nbstream.readers.opening import File, encoding_of
 
+_WIDE = ("utf-16", "utf-32")
 _BOM = b"\xef\xbb\xbf"
 _HEADER = re.compile(rb"[!-9;-~]+[ \t]*:")
 # A sender and a time, or as some clients write it, no more than one word.
 _POSTMARK = re.compile(rb"From (?:\S*\s*$|.{0,300}\d:\d\d)")
+_MOZILLA_STATUS = re.compile(rb"^X-Mozilla-Status: ([0-9a-fA-F]{4})", re.M)
 _QUOTED_FROM = re.compile(rb"\n>+From ")
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _START = re.compile(rb"\s*(?:From .*\n)?[A-Za-z][\w.-]*:")
@@ -48,6 +50,11 @@ def is_mbox(head: bytes) -> bool:
     return head[:100].removeprefix(_BOM).lstrip().startswith(b"From ")
 
 
+def is_alone(mbox: bytes) -> bool:
+    """Whether a mailbox is one mail that needs nothing but its postmark taken off."""
+    return b"\nFrom " not in mbox and b">From " not in mbox and not is_expunged(mbox)
+
+
 def mail_id(mail: bytes) -> str:
     r"""A digest of the body and of the headers that no mail client changes.
 
@@ -59,9 +66,11 @@ def mail_id(mail: bytes) -> str:
     headers, _, body = (b"\n" + mail).partition(b"\n\n")
     kept = b"\0".join([name.lower() + value for name, value in _IDENTIFYING.findall(headers)])
     body = b"\n" + body.rstrip()
+    if b" \n" in body:
+        body = b"\n".join([line.rstrip(b" ") for line in body.split(b"\n")])
     if b">From " in body:
         body = _QUOTED_FROM.sub(b"\nFrom ", body)
-    # What has no body may be text without headers, all of which tells it from other mail.
+    # A file with none of those headers is told from others by all that it holds.
     digest = hashlib.sha256((kept or headers).translate(None, b" \t\n"))
     digest.update(body)
     return f"mail-{digest.hexdigest()[:32]}"
@@ -70,6 +79,10 @@ def mail_id(mail: bytes) -> str:
 def mail_record(mail: bytes, meta: dict[str, str | int]) -> Record | BadRecord:
     if len(mail) > limits.RECORD_BYTES:
         return too_large()
+    if (encoding := encoding_of(mail, None)) in _WIDE:
+        mail = mail.decode(encoding, errors="replace").encode()
+    if b"\n" not in mail:
+        mail = mail.replace(b"\r", b"\n")
     mail = mail.removeprefix(_BOM).lstrip(b"\r\n")
     if mail.startswith(b"From ") and not _HEADER.match(mail):
         mail = mail.partition(b"\n")[2]
@@ -78,7 +91,23 @@ def mail_record(mail: bytes, meta: dict[str, str | int]) -> Record | BadRecord:
     return Record(mail_id(mail), email=mail, meta=meta)
 
 
-def split_mbox(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
+def is_expunged(mail: bytes) -> bool:
+    """Thunderbird leaves a mail that was moved or deleted in its old mailbox, with a flag."""
+    status = _MOZILLA_STATUS.search(mail, 0, 300)
+    return status is not None and bool(int(status[1], 16) & 8)
+
+
+def _lines(file: File) -> Iterator[bytes]:
+    if (wide := file.encoding in _WIDE) or b"\n" not in file.head:
+        for line in (file if wide else File(file.name, file.path, "latin-1")).lines():
+            yield line.encode("utf-8" if wide else "latin-1", errors="replace")
+        return
+    with file.binary() as stream:
+        yield stream.readline(limits.RECORD_BYTES + 1).removeprefix(_BOM)
+        yield from iter(lambda: stream.readline(limits.RECORD_BYTES + 1), b"")
+
+
+def split_mbox(file: File) -> Iterator[tuple[int, bytes]]:
     """Each mail, with the line of its postmark. One that is too large is cut just past the limit.
 
     Some programs leave "From " in a body unquoted, so a postmark must look like one and be
@@ -87,7 +116,7 @@ def split_mbox(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
     most = limits.RECORD_BYTES
     lines: list[bytes] = []
     start, size, previous = 1, 0, b""
-    for number, line in enumerate(iter(lambda: stream.readline(most + 1), b"")):
+    for number, line in enumerate(_lines(file)):
         if previous.startswith(b"From ") and _POSTMARK.match(previous) and _HEADER.match(line):
             if size <= most:
                 lines.pop()

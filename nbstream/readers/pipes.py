@@ -5,14 +5,15 @@ import os
 import select
 import shutil
 import stat
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from nbstream.readers.opening import GZIP, HEAD_BYTES, File
 
-_PAUSE = 0.25
-"""After so many seconds without more, the format is told from the lines that have come."""
+_PATIENCE = 0.25
+"""So many seconds after the first line, the format is told from the lines that have come."""
 
 
 def keep(pipe: BinaryIO, path: str) -> None:
@@ -37,14 +38,16 @@ class LivePipe(File):
     ) -> None:
         super().__init__(name, name, encoding)
         descriptor, head = pipe.fileno(), b""
-        self.ended = False
-        while len(head) < HEAD_BYTES and not self.ended:
-            if b"\n" in head.lstrip() and not _ready(descriptor, _PAUSE):
-                break
+        ended, deadline = False, None
+        while len(head) < HEAD_BYTES and not ended:
+            if b"\n" in head.lstrip():
+                deadline = deadline or time.monotonic() + _PATIENCE
+                if (left := deadline - time.monotonic()) <= 0 or not _ready(descriptor, left):
+                    break
             head += (chunk := os.read(descriptor, HEAD_BYTES))
-            self.ended = not chunk
+            ended = not chunk
         self.head, self.packed = head, head.startswith(GZIP)
-        self._stream = _Stream(head, None if self.ended else descriptor, waiting)
+        self._stream = _Stream(head, None if ended else descriptor, waiting)
 
     @contextmanager
     def binary(self) -> Iterator[BinaryIO]:

@@ -30,6 +30,14 @@ class Grid(Protocol):
     def __iter__(self) -> Iterator[Cells]: ...
 
 
+def _opens_with_units(layout: Layout, labels: list[str]) -> bool:
+    """Whether the row under the header has no text, and a label that no other row has."""
+    if not layout.has_header or layout.text is None or len(labels) == len(set(labels)):
+        return False
+    first = layout.rows[0]
+    return labels[0] in first and labels.count(labels[0]) == 1 and not column([first], layout.text)
+
+
 class Table(Reader):
     def __init__(self, grid: Grid, options: ReadOptions) -> None:
         self.name, self._grid, self._options = grid.file.name, grid, options
@@ -45,7 +53,9 @@ class Table(Reader):
         if layout is None:
             return
         self._start = numbers[layout.above]
-        self._label = Spellings([] if layout.label is None else column(layout.rows, layout.label))
+        labels = [] if layout.label is None else column(layout.rows, layout.label)
+        self._label = Spellings(labels)
+        self._units = numbers[layout.above + 1] if _opens_with_units(layout, labels) else None
         self._fields = [
             (place, FieldColumn(name, options.field_kinds[name], column(layout.rows, place)))
             for name, place in layout.fields.items()
@@ -67,6 +77,8 @@ class Table(Reader):
                     raise cells
                 if number < self._start:
                     raise BadRecord("the row has one cell, and there is no header under it")
+                if number == self._units:
+                    raise BadRecord("this looks like a second row of the header, not a message")
                 if record := self._record(layout, cells):
                     yield number, record
             except BadRecord as error:

@@ -40,21 +40,21 @@ class Lines(Reader):
                 yield number, line.removesuffix("\n")
 
     def _record(self, piece: str) -> Record:
-        return Record(text=piece)
+        return Record(text=piece.strip())
 
     def rows(self) -> Iterator[Row]:
         for number, piece in self._pieces():
             try:
                 if UNDECODED in piece:
                     raise BadRecord(wrong_encoding(self._file.encoding))
-                if len(piece) > limits.RECORD_BYTES:
-                    raise too_large()
+                if 4 * len(piece) > limits.RECORD_BYTES:
+                    records.check_size(piece.encode(errors="replace"))
                 yield number, self._record(piece)
             except BadRecord as error:
                 yield number, error
 
     def digest(self) -> str:
-        return "line" if self._file.live else digest_of(piece for _, piece in self._pieces())
+        return "pipe" if self._file.live else digest_of(piece for _, piece in self._pieces())
 
     def done(self) -> float:
         return self._file.done()
@@ -66,6 +66,10 @@ class JsonLines(Lines):
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
         self._paths, self._kinds = options.paths or None, options.field_kinds
+        self._unseen = set(self._kinds)
+
+    def notes(self) -> list[str]:
+        return [f"no record has the field {name!r}" for name in sorted(self._unseen)]
 
     def _record(self, piece: str) -> Record:
         try:
@@ -90,13 +94,18 @@ class JsonLines(Lines):
         paths = self._options.paths
         parts = paths.select(data)
         if not paths.text:
-            guess_label = self._options.needs_labels and not paths.label
+            # Beside a `text`, a key such as `category` is a label only where one is called for.
+            options, foreign = self._options, _CONTENT.isdisjoint(data)
+            guess_label = not paths.label and (
+                options.reads_labels if foreign else options.needs_labels
+            )
             for part, key in _other_names(tuple(data), guess_label):
                 parts.setdefault(part, data[key])
         if self._kinds and not parts.get("action"):
-            parts["fields"] = {name: _field(data, name, kind) for name, kind in self._kinds.items()}
-            if all(value is None for value in parts["fields"].values()):
-                del parts["fields"]
+            found = {name: _field(data, name, kind) for name, kind in self._kinds.items()}
+            fields = {name: value for name, value in found.items() if value is not None}
+            parts["fields"] = fields or None
+            self._unseen -= fields.keys()
         return parts
 
 
@@ -108,7 +117,6 @@ def _other_names(keys: tuple[str, ...], guess_label: bool) -> list[tuple[str, st
     for part in ("text", "label", "id", "source"):
         if part in keys or (part == "text" and not foreign):
             continue
-        # Beside a `text`, a key such as `category` is a label only where one is called for.
         guess = part != "label" or guess_label
         places = names.usual(part, keys) if guess else names.named(part, keys)
         if len(places) > 1 and part != "source":
@@ -119,6 +127,8 @@ def _other_names(keys: tuple[str, ...], guess_label: bool) -> list[tuple[str, st
 
 def _field(data: dict[str, Any], name: str, kind: str | None) -> Any:
     value = Paths(id=name).select(data)["id"]
+    if value is None and isinstance(own := data.get("fields"), dict):
+        value = own.get(name)
     if kind == CATEGORY and type(value) in (int, float):
         return str(value).removesuffix(".0")
     if kind == NUMBER and isinstance(value, str):

@@ -22,7 +22,7 @@ _SWAP = str.maketrans(",.", ".,")
 
 
 class Spellings:
-    """One spelling for the values of a column that differ in case, padding or a trailing `.0`.
+    """One spelling for the values of a column that differ in case, spaces, a last `.` or `.0`.
 
     >>> spell = Spellings(["spam", "Spam", "spam"])
     >>> spell("SPAM"), spell("1.0")
@@ -31,6 +31,7 @@ class Spellings:
 
     def __init__(self, sample: Sequence[str]) -> None:
         self._chosen: dict[str, str] = {}
+        self._by_key: dict[str, str] = {}
         self.merged: dict[str, str] = {}
         """The spellings that were replaced, and by what."""
         for cell, _ in Counter(sample).most_common():
@@ -43,9 +44,10 @@ class Spellings:
             return ""
         whole = _WHOLE.fullmatch(cell)
         value = whole[1] if whole else unicodedata.normalize("NFC", " ".join(cell.split()))
+        key = unicodedata.normalize("NFKC", value).casefold().removesuffix(".") or value
         if len(self._chosen) >= 10 * limits.CLASSES or len(cell) > limits.FIELD_BYTES:
-            return self._chosen.get(value.casefold(), value)
-        chosen = self._chosen[cell] = self._chosen.setdefault(value.casefold(), value)
+            return self._by_key.get(key, value)
+        chosen = self._chosen[cell] = self._by_key.setdefault(key, value)
         if chosen != value:
             self.merged[value] = chosen
         return chosen

@@ -89,7 +89,7 @@ def test_unicode_line_separators_stay_inside_their_row():
     assert documents() == {"x": 1}
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "cp1252"])
 def test_another_encoding_is_named_as_the_cause(encoding):
     path = write("a.jsonl", GOOD.decode().encode(encoding))
     assert "not UTF-8" in run("train", path, "--store", "m", status=1).stderr
@@ -118,7 +118,7 @@ def test_an_oversized_line_is_one_bad_row(monkeypatch):
 def test_predict_answers_the_good_rows_and_reports_the_bad():
     run("train", "-", "--store", "m", input=GOOD)
     result = run("predict", "--store", "m", input=b'?\n{"id": "q", "text": "prize"}\n', status=1)
-    assert result.stdout == "spam\t0.696\tq\n"  # 2/7 against 1/8
+    assert result.stdout == "spam\t0.696\tnot_ready\tq\n"  # 2/7 against 1/8
     assert "line 1: not JSON" in result.stderr
 
 
@@ -157,7 +157,7 @@ def test_labels_stay_text_in_a_terminal():
     ("arguments", "message"),
     [
         (["train", "absent.jsonl"], "cannot read absent.jsonl: No such file"),
-        (["train", "."], "cannot read .: Is a directory"),
+        (["train", "."], "the folder . holds no mail or text"),
         (["train", "-", "--label", "x" * 999], "--label is longer than"),
         (["predict", "--text", "hi"], "there is no model"),
         (["predict", "--text", "hi", "--alpha", "0"], "alpha must be"),
