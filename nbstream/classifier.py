@@ -4,13 +4,13 @@ import os
 import threading
 import uuid
 from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, Self
 
 from nbstream.core import limits, records
 from nbstream.core.priors import Priors
-from nbstream.core.records import FORGET, Record
+from nbstream.core.records import FORGET, RETRACT, Record
 from nbstream.core.results import Prediction, Receipt
 from nbstream.core.scoring import Scoring
 from nbstream.core.settings import Window
@@ -20,6 +20,7 @@ from nbstream.model.model import Model
 from nbstream.model.summary import summary
 from nbstream.model.teaching import Lesson, Teacher, stamp_now
 from nbstream.stores import open_store
+from nbstream.stores.memory import MemoryStore
 
 Name = str | int | bool
 """An id, a label or a source. An integer or a boolean stands for its JSON spelling."""
@@ -77,9 +78,9 @@ class Classifier:
         window_age: float | timedelta | None = None,
         **settings: Any,
     ) -> None:
-        age = window_age.total_seconds() if isinstance(window_age, timedelta) else window_age
+        window = _window(window_size, window_age)
         scoring = Scoring(rule, alpha, Priors.parse(priors), policy or Policy(), explain)
-        self._model = Model(open_store(store, model), settings, scoring, Window(window_size, age))
+        self._model = Model(open_store(store, model), settings, scoring, window)
         fair = None if calibration_sources is None else _names(calibration_sources, "sources")
         self._teacher = Teacher(self._model, _names(labels, "labels"), calibration_sources=fair)
         self._lock = threading.Lock()
@@ -134,7 +135,7 @@ class Classifier:
         predictions: list[Prediction] = []
         while batch := list(islice(checked, _BATCH)):
             with self._lock:
-                self._model.refresh()
+                self._refresh()
                 predictions += self._model.predict(batch)
         return predictions
 
@@ -143,10 +144,21 @@ class Classifier:
         id: Name | None = None,
         *,
         source: Name | None = None,
-        since: datetime | str | None = None,
+        since: datetime | timedelta | str | None = None,
     ) -> Receipt:
-        """Unlearn a message, or take back a source's labels, all or those since a time."""
+        """Unlearn a message or, without an id, take back a source's labels.
+
+        `since` spares the source's earlier labels. It is a time, or how long ago.
+        """
+        if isinstance(since, timedelta):
+            since = datetime.now(UTC) - since
+        if isinstance(since, datetime):  # A naive one is local, as everywhere in Python.
+            since = since.astimezone(UTC).isoformat(timespec="milliseconds")
         return self.learn_many([{"action": FORGET, "id": id, "source": source, "since": since}])[0]
+
+    def retract(self, id: Name, *, source: Name) -> Receipt:
+        """Take back one source's labels for one message."""
+        return self.learn_many([{"action": RETRACT, "id": id, "source": source}])[0]
 
     def forget_many(self, ids: Iterable[Name]) -> list[Receipt]:
         """Unlearn these messages."""
@@ -154,10 +166,16 @@ class Classifier:
             raise BadRecord("forget_many takes several ids; use forget for one")
         return self.learn_many({"action": FORGET, "id": id} for id in ids)
 
+    def set_window(self, size: int | None = None, age: float | timedelta | None = None) -> None:
+        """Replace the model's window, and unlearn what falls outside. No limit keeps everything."""
+        window = _window(size, age)
+        with self._lock, self._teacher.writing():
+            self._teacher.upkeep.set_window(window)
+
     def info(self) -> dict[str, Any]:
         """The model's settings, size and quality, as `nbstream info --json` gives them."""
         with self._lock:
-            self._model.refresh()
+            self._refresh()
             return summary(self._model)
 
     def close(self) -> None:
@@ -165,11 +183,21 @@ class Classifier:
         with self._lock:
             self._model.store.close()
 
+    def _refresh(self) -> None:
+        self._model.refresh()
+        # Reading never writes to a file or to Redis, but nobody else could expire this model.
+        if type(self._model.store) is MemoryStore and self._model.store.marks:
+            self._teacher.upkeep.trim_by_age()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _window(size: int | None, age: float | timedelta | None) -> Window:
+    return Window(size, age.total_seconds() if isinstance(age, timedelta) else age)
 
 
 def _names(given: Collection[Name], what: str) -> list[str]:

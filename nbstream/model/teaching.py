@@ -146,6 +146,8 @@ class Teacher:
             return lesson.refusal
         if lesson.stamp[0] > now + limits.FUTURE_MS:
             return f"the timestamp is more than {limits.FUTURE_MS // 60_000} minutes in the future"
+        if (lesson.record.since or 0) > lesson.stamp[0]:
+            return "since is later than the record's own time"
         if self._labels and label is not None and label not in self._labels:
             return "the label is not one of those in --labels"
         return content.refusal(lesson.record)
@@ -225,4 +227,4 @@ class Teacher:
         if record.label is None:
             claim = claim._replace(withdrawn=True)
         draft.put(key, after := before.claim(claim, answer))
-        return "forgotten" if record.label is None else ledger.outcome(before, after, claim)
+        return ledger.outcome(before, after, claim)

@@ -4,13 +4,14 @@ import signal
 import subprocess
 import sys
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from nbstream.core import records
+from nbstream.core import index, records
+from nbstream.core.records import Record
 from nbstream.model.model import Model
-from nbstream.model.teaching import Lesson, Teacher
+from nbstream.model.teaching import Lesson, Teacher, stamp_now
 from nbstream.model.upkeep import now_ms
 from nbstream.stores import open_store
 from tests.corrections.test_any_order import everything_in
@@ -101,6 +102,35 @@ def test_since_spares_earlier_labels(taught, cli, form):
     }
     assert "on 4 messages since" in cli("forget", "--source", "eve", "--since", since[form])
     assert_equals_batch_fit(taught, [r for _, r in HISTORY[:4]], ["altered honest prize poison"])
+
+
+@pytest.mark.parametrize("form", ["timedelta", "naive"])
+def test_the_library_takes_back_since_a_time_and_retracts(taught, form):
+    ago = timedelta(hours=2)
+    assert taught.forget(source="eve", since=-ago).outcome == "rejected"
+    since = ago if form == "timedelta" else datetime.fromtimestamp(time.time() - 2 * 3600)
+    assert taught.forget(source="eve", since=since).finished
+    assert taught.retract("c", source="ann").outcome == "forgotten"
+    left = [record for _, record in HISTORY[:4] if record["id"] != "c"]
+    assert_equals_batch_fit(taught, left, ["altered honest prize poison pills"])
+
+
+def test_a_sweep_that_races_with_a_trim_leaves_no_entry_behind(redis_url, name, connect):
+    other = connect(redis_url)
+    other.learn_many(record | {"source": "eve"} for record in messages(5, labels=["ham"]))
+    model = Model(open_store(redis_url, name))
+    find = model.store.find
+
+    def find_then_trim(span, *limits):
+        members = find(span, *limits)
+        if members and span[0].startswith(index.BY_SOURCE):
+            other.set_window(size=1)
+        return members
+
+    model.store.find = find_then_trim
+    list(Teacher(model).teach([Lesson(Record(source="eve", action="forget"), stamp_now())]))
+    assert sorted(key for key, _ in model.store.scan()) == ["m:m4", "s:eve"]
+    model.store.close()
 
 
 def test_a_source_in_the_environment_never_widens_a_forget(taught, cli):

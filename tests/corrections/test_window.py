@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 import redis
@@ -10,9 +11,9 @@ from devtools import servers
 from nbstream import StoreFull
 from nbstream.core.counts import Counts
 from nbstream.core.settings import Window
-from nbstream.model.upkeep import Upkeep
+from nbstream.model.upkeep import Upkeep, now_ms
 from nbstream.stores import open_store
-from tests.corrections.test_forget import teach_at
+from tests.corrections.test_forget import HOUR, teach_at
 from tests.library.messages import PROBES, messages
 from tests.oracle import assert_close, assert_equals_batch_fit, batch_log_scores
 from tests.worker.rig import eventually
@@ -78,6 +79,26 @@ def test_an_age_unlearns_the_old_and_refuses_their_return(shared_store, name, co
         assert {key for key, _ in opened.scan()} == {f"m:{r['id']}" for r in young}
     [receipt] = teach_at(shared_store, name, [(50, old[0])])
     assert (receipt.outcome, "window" in receipt.reason) == ("rejected", True)
+
+
+def test_the_library_changes_a_window(store, connect):
+    classifier, taught = connect(store, window_size=50), messages(60)
+    classifier.learn_many(taught)
+    classifier.set_window(size=5, age=timedelta(days=1))
+    assert classifier.info()["window"] == {"size": 5, "age": 86_400}
+    assert_equals_batch_fit(classifier, last_of_each_class(taught, 5), PROBES)
+    classifier.set_window()
+    classifier.learn_many(taught)
+    assert_equals_batch_fit(classifier, taught, PROBES)
+
+
+def test_a_model_in_memory_expires_when_it_is_read(connect, monkeypatch):
+    classifier = connect(None, window_age=3600)
+    classifier.learn("win a prize", "spam")
+    assert classifier.predict("prize").label == "spam"
+    later = now_ms() + 2 * HOUR
+    monkeypatch.setattr("nbstream.model.upkeep.now_ms", lambda: later)
+    assert classifier.predict("prize").label is None
 
 
 def test_the_command_shows_sets_and_clears(shared_store, connect, cli, monkeypatch):
