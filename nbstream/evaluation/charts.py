@@ -18,8 +18,9 @@ GREY = "#7b8491"
 
 def learning(learned: Sequence[int], lines: Iterable[Sequence[float]], baseline: float) -> str:
     axes = _axes("Messages learned", "")
-    for values, colour in zip(lines, COLOURS, strict=False):
-        axes.plot(learned, values, color=colour, marker="o", markersize=4, clip_on=False)
+    # With classes of one size the lines nearly coincide, so the lower one is wider.
+    for values, colour, width in zip(lines, COLOURS, (2.8, 1.3), strict=False):
+        axes.plot(learned, values, "o-", color=colour, lw=width, ms=2 + 1.5 * width, clip_on=False)
     axes.axhline(baseline, color=GREY, linestyle="--", linewidth=1)
     axes.set_xlim(left=0)
     axes.set_ylim(max(axes.get_ylim()[0], 0), min(axes.get_ylim()[1], 1))

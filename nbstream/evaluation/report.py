@@ -90,7 +90,7 @@ def _rankings(study: Study) -> Iterator[Chart]:
         "Precision and recall",
         f"{which}, as its threshold falls: how much is found, and how much of that is right.",
         charts.precision_recall(lines),
-        legend("average_precision", "average precision"),
+        legend("average_precision", "avg. precision"),
     )
     yield Chart(
         "ROC curve",

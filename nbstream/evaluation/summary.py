@@ -125,7 +125,7 @@ def handover(study: Study, feature_flags: list[str]) -> tuple[str, str | None]:
     if live.settings.frequent_stop_words:
         advice += " First create their model with `nbstream train`, which finds the stop words."
     elif feature_flags:
-        advice += " Other features need a new model."
+        advice += " Feature options are fixed when a model is created."
     else:
-        advice += " Nothing has to be learned again."
+        advice += " A new rule or alpha needs no new learning."
     return advice, f"nbstream worker {shlex.join(flags)}"

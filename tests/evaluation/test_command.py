@@ -58,9 +58,12 @@ def test_a_winner_that_cannot_stream_is_not_handed_over():
     assert output.endswith("nbstream worker --rule binary --alpha 1\n")
 
 
-@pytest.mark.parametrize(
-    "features", [("--preset", "spam"), ("--frequent-stop-words", 3), ("--char-ngrams", "2-3")]
-)
+def test_frequent_stop_words_are_found_in_the_files():
+    padded = [each | {"text": each["text"] + " filler" * 30} for each in DATA]
+    assert evaluate(padded, "--frequent-stop-words", 1)[1] == evaluate(DATA)[1]
+
+
+@pytest.mark.parametrize("features", [("--preset", "spam"), ("--char-ngrams", "2-3")])
 def test_feature_settings_apply_as_in_train(features):
     test_file = write(messages(20, seed=1), "test.jsonl")
     _, lines = evaluate(DATA, "--test-file", test_file, *features)
