@@ -37,9 +37,10 @@ def _meant(record: Record) -> "Mail | None":
     if record.label is None:
         # Anyone can give spam the form of a report, so only the record's word unwraps it here.
         return mail or whole
-    while mail and mail.is_report:
-        mail = mail.inside
-    return mail
+    for _ in range(limits.MAIL_REPORTS):
+        if mail and mail.is_report:
+            mail = mail.inside
+    return None if mail is None or mail.is_report else mail
 
 
 def text_of(record: Record) -> str:

@@ -26,6 +26,7 @@ CONTENTS_PER_MESSAGE = 8
 # Per mail. Past these, it is read in a simpler way or in part: `docs/mail.md` says how.
 MAIL_PARTS = 1000
 MAIL_DEPTH = 32
+MAIL_REPORTS = 3
 MAIL_SPLIT_BYTES = 128 * 2**20
 MAIL_TEXT_BYTES = 4 * 2**20
 MAIL_HEADER_BYTES = 128 * 2**10

@@ -183,5 +183,6 @@ def stripped(html: str, budget: Budget, trusted: bool = True) -> Page:
         del pieces[1::2]  # Of each match's three groups, only the second stays.
         html = "".join(filter(None, pieces))
     links = _HREF.findall(html)
-    text = _TAG.sub("", _BLOCK_TAG.sub("\n", html)).replace("<", "&lt;")
+    # The empty tag keeps an open tag before the block from reaching into the text after it.
+    text = _TAG.sub("", _BLOCK_TAG.sub("<!>\n", html)).replace("<", "&lt;")
     return Page(LexborHTMLParser(text).text() if "&" in text else text, links=links)

@@ -28,11 +28,10 @@ class Mail:
     """Any bytes are a mail: nothing here raises."""
 
     def __init__(self, raw: bytes, budget: Budget | None = None, depth: int = 0) -> None:
-        self._budget, self._depth = budget or Budget(), depth
+        self._budget = budget or Budget()
         self._head = Head(without_mbox_line(raw), self._budget.defects)
         root = regular(self._head, self._budget, depth) or salvage(self._head, self._budget, depth)
         self._root, self._parts = root, list(root.walk())
-        self._enclosed: dict[int, Mail] = {}
 
     @cached_property
     def subject(self) -> str:
@@ -105,10 +104,10 @@ class Mail:
 
     @cached_property
     def inside(self) -> "Mail | None":
-        """The first message that is enclosed, if only with its headers."""
+        """The first enclosed message that has headers, read as if it had come by itself."""
         for part in self._parts:
-            if (part.is_message or part.name.lower().endswith(".eml")) and self._can_open(part):
-                mail = self._open(part)
+            if part.encloses:
+                mail = Mail(transfer_decoded(part.content, part.encoding, set()))
                 if mail._head:
                     return mail
         return None
@@ -128,51 +127,33 @@ class Mail:
         """Whether the part is a message that is shown in line with the text."""
         return part.is_message and (self.is_report or not part.attached)
 
-    def _can_open(self, part: Part) -> bool:
-        budget = self._budget
-        return id(part) in self._enclosed or (
-            self._depth < limits.MAIL_DEPTH
-            and budget.parts >= 0
-            and budget.split_bytes >= 4 * len(part.content)
-        )
-
-    def _open(self, part: Part) -> "Mail":
-        if id(part) not in self._enclosed:
-            self._budget.split_bytes -= 4 * len(part.content)
-            raw = transfer_decoded(part.content, part.encoding, self._budget.defects)
-            depth = self._depth + _depth_of(part, self._root) + 1
-            self._enclosed[id(part)] = Mail(raw, self._budget, depth)
-        return self._enclosed[id(part)]
-
-    def _shown(self, part: Part) -> Part:
+    def _shown(self, part: Part, depth: int) -> Part:
         """The tree of what could be shown, with enclosed messages opened."""
         if part.children:
-            return Part(part.type, children=[self._shown(child) for child in part.children])
+            children = [self._shown(child, depth + 1) for child in part.children]
+            return Part(part.type, children=children)
         if not self._is_quoted(part):
             return part
-        if not self._can_open(part):
+        budget = self._budget
+        budget.split_bytes -= 4 * len(part.content)
+        if depth >= limits.MAIL_DEPTH or budget.parts <= 0 or budget.split_bytes < 0:
             content = ends(part.content, limits.MAIL_TEXT_BYTES)
-            return remainder(transfer_decoded(content, part.encoding, set()), self._budget)
-        mail = self._open(part)
+            return remainder(transfer_decoded(content, part.encoding, set()), budget)
+        mail = Mail(
+            transfer_decoded(part.content, part.encoding, budget.defects), budget, depth + 1
+        )
         subject = Part(content=mail.subject.encode())
-        return Part("multipart/mixed", children=[subject, mail._shown(mail._root)])
+        return Part("multipart/mixed", children=[subject, mail._shown(mail._root, depth + 1)])
 
     @cached_property
     def _page(self) -> Page:
-        root = self._shown(self._root)
+        root = self._shown(self._root, 0)
         sizes = [len(part.content) for part in root.walk() if part.is_text]
         if sum(sizes) > limits.MAIL_TEXT_BYTES:
             self._budget.defects.add("limit")
         page = _read(root, share(sizes, limits.MAIL_TEXT_BYTES), self._budget)
         links, images = page.links[: limits.MAIL_LINKS], page.images[: limits.MAIL_LINKS]
         return Page(_tidy(page.text), page.hidden and _tidy(page.hidden), links, images)
-
-
-def _depth_of(part: Part, root: Part) -> int:
-    level, depth = [root], 0
-    while not any(each is part for each in level):
-        level, depth = [child for each in level for child in each.children], depth + 1
-    return depth
 
 
 def _tidy(text: str) -> str:

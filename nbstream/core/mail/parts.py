@@ -43,6 +43,11 @@ class Part:
         return self.type in _MESSAGES or self.type in _HEADS
 
     @property
+    def encloses(self) -> bool:
+        """Whether it holds a message, if only as a file."""
+        return self.is_message or self.name.lower().endswith(".eml")
+
+    @property
     def is_text(self) -> bool:
         return self.type.startswith("text/") and not self.attached and self.type not in _HEADS
 
@@ -141,6 +146,6 @@ def _convert(node: PyLazyMimePart, body: bytes, default: str, depth: int) -> Par
         if part.encoding != "base64" and body.translate(None, _SEVEN_BIT):
             raise _Irregular
         part.encoding = ""
-    if part.is_text or part.is_message or part.name.lower().endswith(".eml"):
+    if part.is_text or part.encloses:
         part.content = node.content or b""
     return part

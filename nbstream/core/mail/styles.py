@@ -145,8 +145,10 @@ class Sheet:
             found["font-size"] = found["color"] = found["background"] = _DOUBT
         if self._rules:
             keys = ["*", tag.removeprefix("x-"), f"#{attributes.get('id')}"]
-            keys += [f".{name}" for name in (attributes.get("class") or "").split()]
+            keys += [f".{name}" for name in (attributes.get("class") or "").split(None, 999)]
             ruled: Declarations = {}
+            if len(keys) > 999:
+                return dict.fromkeys(_READ, _DOUBT)
             for key in self._rules.keys() & keys:
                 for name, value in self._rules[key].items():
                     _merge(ruled, name, value)
