@@ -40,7 +40,8 @@ def find_header(rows: Rows, options: ReadOptions) -> tuple[int, int]:
         below = [each for each in rows[place + 1 :] if each != row] if hits else []
         hits = [n for n in hits if not _is_class(row[n], column(below, n))]
         named = {parts[plain[n]] for n in hits}
-        if len(named) == 1 and not (filled(row) > widest and _is_name(row, hits[0], below)):
+        wordy = any(len(cell.split()) > 4 for cell in row)
+        if len(named) == 1 and (wordy or filled(row) <= widest):
             named = set()
         if len(named) > best[1] or (named and best[1] == 1 and _is_title(rows, best[0])):
             best = place, len(named)
@@ -54,13 +55,9 @@ def _is_title(rows: Rows, place: int) -> bool:
 
 
 def _is_class(cell: str, below: list[str]) -> bool:
+    if names.plain(cell) == "spam":
+        return not below or not set(map(str.lower, below)) <= {"0", "1", "true", "false"}
     return cell.casefold() in map(str.casefold, below) and is_label_like([cell, *below])
-
-
-def _is_name(row: Sequence[str], hit: int, below: Rows) -> bool:
-    if names.plain(row[hit]) == "spam":
-        return bool(below) and set(column(below, hit)) <= {"0", "1"}
-    return all(len(cell.split()) <= 4 for cell in row)
 
 
 def is_label_like(cells: Sequence[str]) -> bool:

@@ -43,11 +43,13 @@ def evenness(rows: list[list[str]]) -> float:
 def best_separator(file: File, options: ReadOptions) -> str:
     """The one that gives a header with known names or, failing that, rows of one width."""
 
-    def merit(separator: str) -> tuple[int, float, bool]:
+    def merit(separator: str) -> tuple[int, int, float, bool]:
         rows = sample_rows(file, separator)
-        hits, even = find_header(rows, options)[1], evenness(rows)
+        (place, hits), even = find_header(rows, options), evenness(rows)
         # Commas are frequent in texts, so they lose to any separator that does as well.
-        return (hits, even, separator != ",") if even >= 0.5 else (hits, 0, separator == ",")
+        if even >= 0.5:
+            return hits, -place, even, separator != ","
+        return hits, -place, 0, separator == ","
 
     return declared_separator(file) or max(SEPARATORS, key=merit)
 
@@ -68,11 +70,14 @@ class Delimited:
     def _uses_quotes(self) -> bool:
         """Spreadsheets quote cells between tabs. Most other programs leave quote marks as text."""
         tabs: set[int] = set()
+        doubled = False
 
         def lines() -> Iterator[str]:
+            nonlocal doubled
             for line in self.file.lines():
                 if not line.isspace():
                     tabs.add(line.count("\t"))
+                    doubled = doubled or '""' in line
                 yield line
 
         reader = csv.reader(lines(), delimiter="\t", strict=True)
@@ -81,7 +86,7 @@ class Delimited:
         except csv.Error:
             return False
         # Where every line is a whole row, two stray marks have only happened to pair up.
-        return rows == reader.line_num or len(tabs) > 1
+        return rows == reader.line_num or len(tabs) > 1 or doubled
 
     def _lines(self) -> Iterator[str]:
         declared = declared_separator(self.file) is not None
