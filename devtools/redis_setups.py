@@ -204,7 +204,10 @@ class Cluster(ExitStack):
 
     def __init__(self, password: str | None = None) -> None:
         super().__init__()
-        settings = ("--cluster-enabled", "yes", "--cluster-node-timeout", "3000", "--cluster-port")
+        settings = (
+            *("--cluster-enabled", "yes", "--cluster-allow-replica-migration", "no"),
+            "--cluster-port",
+        )
         self.nodes = [Node(*settings, str(free_port()), password=password) for _ in range(3)]
         self.home, self.other, self.replica = self.nodes
         hosts = ",".join(node.address for node in self.nodes)

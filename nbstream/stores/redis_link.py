@@ -98,8 +98,10 @@ class Link:
         if self._owner != os.getpid() or server.hung_up:
             self.close()
         elif time.monotonic() >= self._recheck_at:
+            self._recheck_at = time.monotonic() + _RECHECK_SECONDS
             self.require_primary()
-            self._use(self._read_policy)
+            if self._policy is not None:  # Asking in vain would fill the server's ACL log.
+                self._policy = self._use(Server.eviction_policy)
 
     def close(self) -> None:
         if self._server is not None:
@@ -129,9 +131,6 @@ class Link:
 
     def _connect(self) -> Server:
         self._server, self._owner = self._finder.connect(), os.getpid()
-        self._read_policy(self._server)
-        return self._server
-
-    def _read_policy(self, server: Server) -> None:
-        self._policy = server.eviction_policy()
+        self._policy = self._server.eviction_policy()
         self._recheck_at = time.monotonic() + _RECHECK_SECONDS
+        return self._server

@@ -20,6 +20,8 @@ FAILURES = (redis.RedisError, OSError, UnicodeError)
 _DEFAULTS = {"socket_connect_timeout": 2, "socket_timeout": 5, "socket_keepalive": True}
 _SENTINEL_TIMEOUT = 1
 _MOST_REDIRECTS = 5
+_CLUSTER_NODE = re.compile(r"^\S+ (\S+):(\d+)@\d+,?([^,\s]*)", re.MULTILINE)
+"""A line of CLUSTER NODES. Unlike CLUSTER SLOTS, it lists new replicas and empty primaries too."""
 
 
 class Unsuitable(redis.RedisError):
@@ -148,11 +150,8 @@ class Finder:
 
     def _learn_nodes(self, server: Server) -> None:
         """The nodes in the URL may be the ones that fail."""
-        known = [
-            Node(host.decode() if host else server.node.host, port)
-            for _, _, *holders in server.ask("CLUSTER", "SLOTS") or []
-            for host, port, *_ in holders
-        ]
+        listed = _CLUSTER_NODE.findall((server.ask("CLUSTER", "NODES") or b"").decode())
+        known = [Node(name or ip, int(port)) for ip, port, name in listed]
         self._nodes = list(dict.fromkeys([server.node, *self._target.nodes, *known]))
 
     def _ask_sentinels(self, service: str) -> Node:
@@ -209,6 +208,8 @@ def explain(error: Exception, target: Target, password: str = "password") -> str
         return "the cluster is moving the model to another node"
     if isinstance(error, redis.ReadOnlyError):
         return "it has become a replica"
+    if "[SSL] PEM lib" in str(error):
+        return "ssl_certfile and ssl_keyfile are not PEM files, or the key needs its ssl_password"
     # Redis quotes the arguments of a command that it does not know, even of AUTH.
     text = str(error).partition(", with args")[0]
     for secret in (target.login.password, target.sentinel_login.password):

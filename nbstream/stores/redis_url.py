@@ -129,6 +129,8 @@ def parse(url: str, defaults: Mapping[str, str] | None = None) -> Target:
             query.setdefault(name, value)
 
     path, service = unquote(match["path"] or ""), None
+    if "=" in (match["path"] or ""):
+        raise _malformed("its options begin with ?")
     if kind == "unix":
         if match["nodes"] or not path or tls:
             raise _malformed("a socket is unix:///PATH")
