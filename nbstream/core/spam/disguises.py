@@ -8,9 +8,10 @@ from string import ascii_uppercase
 import regex
 
 from nbstream.core.spam.lookalikes import latin_twins, unmix
+from nbstream.core.spam.scripts import beyond_ascii
 
 _UNSEEN = regex.compile(
-    r"(?V1)[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}[\p{Cc}--\s]"
+    r"(?V1)[\p{Default_Ignorable_Code_Point}\p{Cf}[\x80-\x9f--\s]"
     # Marks that only strike a letter through, enclose it or draw a line along it.
     r"[\p{ccc=Overlay}&&\p{Inherited}]\p{Me}\u0305\u0332\u0333\u033f]+"
 )
@@ -18,6 +19,7 @@ _UNSEEN = regex.compile(
 _SPELLING = regex.compile(
     r"((?<=\p{ccc=Virama})[\u200c\u200d]|(?<=[\p{jt=D}\p{jt=L}]\p{Mn}?)\u200c(?=[\p{jt=D}\p{jt=R}]))"
 )
+_COMBINING = regex.compile(r"[\u0300-\u036f]")
 _PILED_MARKS = regex.compile(r"[\u0300-\u036f]{3,}")
 _STYLES = (
     "LATIN LETTER SMALL CAPITAL",
@@ -29,7 +31,9 @@ _STYLES = (
 
 
 def visible(text: str) -> str:
-    """Drop the characters that show nothing."""
+    """Drop the characters beyond ASCII that show nothing."""
+    if not _UNSEEN.search(beyond_ascii(text)):
+        return text
     if "\u200c" not in text and "\u200d" not in text:
         return _UNSEEN.sub("", text)
     parts = _SPELLING.split(text)
@@ -46,9 +50,11 @@ def plain(text: str) -> str:
     if text.isascii():
         return text
     styled, table = _styled()
-    if styled.search(text):
+    if styled.search(rare := beyond_ascii(text)):
         text = text.translate(table)
-    text = unicodedata.normalize("NFKC", _PILED_MARKS.sub("", text))
+    if _COMBINING.search(rare):
+        text = _PILED_MARKS.sub("", text)
+    text = unicodedata.normalize("NFKC", text)
     # NFKC takes one everyday vowel of Thai and of Lao apart.
     return unmix(text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3"))
 

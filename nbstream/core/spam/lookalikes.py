@@ -7,6 +7,8 @@ from string import ascii_letters
 
 import regex
 
+from nbstream.core.spam.scripts import beyond_ascii
+
 _LATIN = "LATIN"
 # The letters that a word may be folded to. Rarer letters would give nearly any word two readings.
 _ALPHABETS = {
@@ -28,9 +30,9 @@ def unmix(text: str) -> str:
     >>> unmix("Frее саsh") == "Free cash", unmix("зapaбoтoк") == "заработок"
     (True, True)
     """
-    if not _FOREIGN.search(text):
+    if not _FOREIGN.search(beyond_ascii(text)):
         return text
-    letters = {letter: n for letter, n in Counter(text).items() if _LETTER.match(letter)}
+    letters = _LETTER.findall("".join(set(text)))
     if len(scripts := set(map(_script, letters))) < 2:
         return text
     parts = _WORD.split(text)
@@ -42,9 +44,9 @@ def unmix(text: str) -> str:
     # script is the one with the most letters that no other of its scripts can imitate.
     shown = Counter(script for each in mixed.values() if len(each) == 1 for script in each)
     own: Counter[str] = Counter()
-    for letter, count in letters.items():
+    for letter in letters:
         if len(scripts & _readings(letter).keys()) < 2:
-            own[_script(letter)] += count
+            own[_script(letter)] += text.count(letter)
     ranked = sorted(_ALPHABETS, key=lambda script: (-shown[script], -own[script]))
 
     folded = {word: each[min(each, key=ranked.index)] for word, each in mixed.items() if each}

@@ -7,11 +7,11 @@ from nbstream.core.counts import Counts
 
 _SMOOTHING = 0.1
 """The part of a message that an alpha of 1 adds to each count."""
-_HALF_VOTE = 2.0
+_HALF_VOTE = 4.0
 """A feature with a weight of this size counts as half a vote, and a decisive one as a whole."""
 _EMPTY_VOTES = 2.0
 """Votes for no class, which keep a message with one or two known features from being extreme."""
-_SCALE = 4.0
+_SCALE = 3.0
 """Sets the evidence against the log prior. With less, a rare class seldom wins."""
 
 

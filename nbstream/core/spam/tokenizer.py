@@ -1,45 +1,67 @@
 """The spam tokenizer: a record's features, each once."""
 
 import re
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from nbstream.core.content import mail_of, text_of
 from nbstream.core.records import Record
-from nbstream.core.spam.text import opening, pairs, split, text_features
+from nbstream.core.spam.text import nines, pairs, seen, split, text_features
 
 if TYPE_CHECKING:
     from nbstream.core.mail import Mail
 
-_TEXT_CHARACTERS = 2000
-_HEADER_CHARACTERS = 200
-_HEADERS = (
-    "from",
-    "reply-to",
-    "to",
-    "message-id",
-    "content-type",
-    "content-transfer-encoding",
-    "x-mailer",
-    "user-agent",
-)
-_WORD = re.compile(r"\w{1,40}")
+_SUBJECT_CHARACTERS, _HEADER_CHARACTERS, _HOP_CHARACTERS = 200, 100, 300
+_HOPS, _LINKS, _ATTACHMENTS = 12, 50, 20
+
+# Headers that the sender's side writes. Those that a mailbox adds say where and when a message was
+# collected, which tells a junk folder from an inbox but says nothing of live mail.
+_READ = ("from", "reply-to", "content-transfer-encoding", "x-mailer", "user-agent")
+_READ_WITHOUT_NUMBERS = ("message-id", "content-type")
+_ORDERED = frozenset(
+    (*_READ, *_READ_WITHOUT_NUMBERS, "sender", "to", "cc", "bcc", "subject", "date", "in-reply-to")
+) | {
+    *("references", "mime-version", "content-disposition", "organization", "importance"),
+    *("x-priority", "precedence", "list-id", "list-unsubscribe", "errors-to"),
+}
+# Of a Received header: the receiving host, and all from the queue id, recipient or date on.
+_RECEIVER = re.compile(r" (?:by \S+|id .*|for .*)|;.*")
+_NAME = re.compile(r"[\w.-]{1,60}")
+_HOST = re.compile(r"//(?:[^/@\s]{0,200}@)?([\w.-]{1,100})")
 
 
 def tokens(record: Record) -> list[str]:
+    """
+    >>> tokens(Record(text="Win £50"))[:6]
+    ['win', '£', '50', 'win £', '£ 50', 'shape:99']
+    """
     mail = mail_of(record)
     if mail is None:
-        found = text_features(opening(text_of(record), _TEXT_CHARACTERS))
-    else:
-        found = text_features(opening(mail.body, _TEXT_CHARACTERS)) + _mail_features(mail)
-    return list(dict.fromkeys(found))
+        return list(dict.fromkeys(text_features(text_of(record))))
+    return list(dict.fromkeys(text_features(mail.body) + _mail_features(mail)))
 
 
 def _mail_features(mail: "Mail") -> list[str]:
-    subject = split(opening(mail.subject, _HEADER_CHARACTERS).lower())
-    found = ["subject:" + each for each in (*subject, *pairs(subject))]
-    for name in _HEADERS:
-        if values := mail.headers.get(name):
-            words = _WORD.findall(opening(values[0], _HEADER_CHARACTERS).lower())
-            found += [f"{name}:{word}" for word in words]
-    found += ["link:" + word for word in _WORD.findall(" ".join(mail.links)[:1000].lower())]
+    headers = mail.headers
+    found = _tagged("subject:", seen(mail.subject, _SUBJECT_CHARACTERS))
+    for name in (*_READ, *_READ_WITHOUT_NUMBERS):
+        if name in headers:
+            value = seen(headers[name][0], _HEADER_CHARACTERS)
+            found += _tagged(name + ":", value if name in _READ else nines(value))
+    ordered = [name for name in headers if name in _ORDERED]
+    found += [f"headers:{name} {following}" for name, following in pairwise(ordered)]
+
+    hops = "\n ".join([hop[:_HOP_CHARACTERS] for hop in headers.get("received", ())[:_HOPS]])
+    found += ["received:" + name for name in _NAME.findall(_RECEIVER.sub("", " " + hops.lower()))]
+    links = " ".join([link[:300] for link in mail.links[:_LINKS]])
+    found += ["link:" + host for host in _HOST.findall(links.lower())]
+    for kind, name in mail.attachments[:_ATTACHMENTS]:
+        found.append("attachment:" + seen(kind, _HEADER_CHARACTERS))
+        if "." in (ending := seen(name, 8, from_end=True)):
+            found.append("attachment:" + ending[ending.rindex(".") :])
     return found
+
+
+def _tagged(tag: str, text: str) -> list[str]:
+    words = split(text)
+    return [tag + each for each in (*filter(str.isalnum, words), *pairs(words))]

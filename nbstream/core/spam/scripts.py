@@ -1,0 +1,25 @@
+"""Tokens in any script. Import it late: `regex` is slow to load, and ASCII does without."""
+
+from collections.abc import Iterable
+
+import regex
+
+# Korean has spaces, but its endings join the word, so it is read by the syllable too.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Line_Break=Complex_Context}"
+_ASCII = bytes(range(128))
+
+UNSPACED = regex.compile(f"[{_UNSPACED}]")
+MARK = regex.compile(r"\W")
+"""What is no part of a word. Unlike in `re`, combining marks and joiners are."""
+TOKEN = regex.compile(rf"(?V1)[\w--[{_UNSPACED}]]+|[{_UNSPACED}]\p{{M}}*|[^ ]")
+_GAP = regex.compile(rf" (?<=[{_UNSPACED}] )(?=[{_UNSPACED}])")
+
+
+def beyond_ascii(text: str) -> str:
+    """The text without its ASCII. Most mail leaves little here for a slow pattern to search."""
+    return text.encode().translate(None, _ASCII).decode()
+
+
+def closed_up(pairs: Iterable[str]) -> list[str]:
+    """Take the space out of each pair of characters whose script has none."""
+    return _GAP.sub("", "\n".join(pairs)).split("\n")
