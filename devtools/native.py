@@ -108,6 +108,8 @@ class NativeKafka(NativeServer):
             "log.dirs": "data",
             **(properties or {}),
         }
+        self.format_arguments: list[str] = []
+        """More arguments for the tool that formats the storage, before the first start."""
 
     def _prepare(self) -> list[str]:
         settings = self.directory / "server.properties"
@@ -122,7 +124,7 @@ class NativeKafka(NativeServer):
             cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
             arguments = ["format", f"--cluster-id={cluster}", f"--config={settings}"]
             result = subprocess.run(
-                [*java, "kafka.tools.StorageTool", *arguments],
+                [*java, "kafka.tools.StorageTool", *arguments, *self.format_arguments],
                 cwd=self.directory,
                 capture_output=True,
                 text=True,

@@ -34,12 +34,12 @@ def unavailable(connection: Connection, report: str) -> BrokerUnavailable:
     return BrokerUnavailable(f"cannot reach Kafka at {connection.brokers}: {report}")
 
 
-def unanswered(connection: Connection, report: str) -> BrokerUnavailable:
-    """For a first contact. A broker hangs up on a client that speaks another protocol."""
-    if re.search(_HUNG_UP, report, re.IGNORECASE):
+def unanswered(connection: Connection, report: str | None) -> BrokerUnavailable:
+    """For a first contact. A broker hangs up, without a word, on a client of another protocol."""
+    if report is None or re.search(_HUNG_UP, report, re.IGNORECASE):
         report = (
-            f"it hung up on a {connection.protocol} connection; if it is running, check "
-            "--kafka-tls, --kafka-cert-file and --kafka-username against its listener"
+            f"no answer to {connection.protocol}. If it is running, its listener may want another "
+            "protocol (see --kafka-tls and --kafka-sasl-mechanism)"
         )
     return unavailable(connection, report)
 

@@ -51,7 +51,7 @@ class ConfluentClient(Client):
         deadline = time.monotonic() + _FIRST_CONTACT
         while not self._settled([future]) or future.exception():
             if future.done() or time.monotonic() > deadline:
-                raise causes.unanswered(self.connection, self._link.report or "no answer")
+                raise causes.unanswered(self.connection, self._link.report)
         return str(future.result().cluster_id)
 
     def _settled(self, futures: Collection[Future[Any]]) -> bool:

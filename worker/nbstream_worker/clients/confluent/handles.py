@@ -1,6 +1,8 @@
 """What every librdkafka handle shares: its settings, its errors and its end."""
 
 import logging
+import re
+import socket
 import ssl
 import threading
 from collections.abc import Callable, Mapping
@@ -91,7 +93,20 @@ class Link:
     def _hear(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self.report = error.str()
-            self._refusal = causes.refusal(self.connection, self.report) or self._refusal
+            if self._refusal is None:
+                self._refusal = causes.refusal(self.connection, self._detailed(self.report))
+
+    def _detailed(self, report: str) -> str:
+        """librdkafka has the same words for every fault of a certificate. Python tells which."""
+        failed = re.search(r"ssl://\[?([^/\]]+)]?:(\d+)/.*certificate verify failed", report)
+        if failed and self.connection.tls:
+            context, host, port = self.connection.tls.context(), failed[1], int(failed[2])
+            try:
+                with socket.create_connection((host, port), 2) as plain:
+                    context.wrap_socket(plain, server_hostname=host).close()
+            except OSError as error:
+                return f"{report} {error}"
+        return report
 
     def check(self) -> None:
         """librdkafka would try wrong credentials for ever."""

@@ -1,8 +1,8 @@
-"""The client interface on kafka-python."""
+"""Topics, producers and consumers, through kafka-python."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -10,10 +10,8 @@ import kafka
 from kafka import errors
 from kafka.consumer.subscription_state import ConsumerRebalanceListener
 from kafka.coordinator.assignors.range import RangePartitionAssignor
-from kafka.net.compat import KafkaNetClient
 
 from nbstream.core import limits
-from nbstream.errors import BadSettings
 from nbstream_worker.clients import causes
 from nbstream_worker.clients.base import (
     RESPONSE_BYTES,
@@ -22,16 +20,15 @@ from nbstream_worker.clients.base import (
     Fetched,
     Member,
     Outgoing,
-    OutOfRange,
     Partition,
     Producer,
     Reader,
     Topic,
     identity,
 )
-from nbstream_worker.clients.connection import Connection, Options
+from nbstream_worker.clients.connection import Connection
+from nbstream_worker.clients.kafka_python.handles import WAIT_MS, in_group, start, translated, typed
 
-_WAIT_MS = 15_000
 _REBALANCE = (
     errors.CommitFailedError,
     errors.IllegalGenerationError,
@@ -44,128 +41,20 @@ _NO_COORDINATOR = (
     errors.NotCoordinatorError,
 )
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
-# Options that take Python objects, or that the TLS context stands in for.
-_OBJECTS = ("serializer", "provider", "api_version", "ssl_context", "ssl_ciphers", "ssl_crlfile")
-
-
-def _open(kind: Any, connection: Connection, options: Options, **own: Any) -> Any:
-    settings = {
-        "bootstrap_servers": [broker.strip() for broker in connection.brokers.split(",")],
-        "client_id": "nbstream",
-        "security_protocol": connection.protocol,
-        "ssl_context": connection.tls and connection.tls.context(),
-        "bootstrap_timeout_ms": 5000,
-        "request_timeout_ms": _WAIT_MS,
-        "reconnect_backoff_max_ms": 1000,
-        # Added partitions are noticed this soon.
-        "metadata_max_age_ms": 5000,
-    }
-    if sasl := connection.sasl:
-        settings["sasl_mechanism"] = sasl.mechanism
-        settings["sasl_plain_username"] = sasl.username
-        settings["sasl_plain_password"] = sasl.password.reveal()
-    settings |= own | _typed(kind, {**connection.options, **options})
-    watch = _Watch(connection)
-    try:
-        with _translated(connection):
-            try:
-                return kind(**settings, kafka_client=watch.network)
-            except errors.KafkaTimeoutError:
-                raise causes.unanswered(connection, watch.report) from None
-            except (errors.KafkaConfigurationError, AssertionError, TypeError, ValueError) as error:
-                raise BadSettings(f"kafka-python refuses its options: {error}") from None
-    except BaseException:
-        watch.abandon()
-        raise
-
-
-def _typed(kind: Any, options: Options) -> dict[str, Any]:
-    """Options under kafka-python's names, each with the type of its default."""
-    typed: dict[str, Any] = {}
-    for dotted, secret in options.items():
-        name, text = dotted.replace(".", "_"), secret.reveal()
-        if name not in kind.DEFAULT_CONFIG:
-            raise BadSettings(f"kafka-python's {kind.__name__} has no option {dotted}")
-        default = kind.DEFAULT_CONFIG[name]
-        if isinstance(default, bool):
-            if text.lower() not in ("true", "false"):
-                raise BadSettings(f"the option {dotted} takes true or false")
-            typed[name] = text.lower() == "true"
-        elif isinstance(default, int | float) or name.endswith("_bytes"):
-            if not (text.isdecimal() and len(text) < 19):
-                raise BadSettings(f"the option {dotted} takes a whole number")
-            typed[name] = int(text)
-        elif isinstance(default, str | None) and not name.endswith(_OBJECTS):
-            typed[name] = text
-        else:
-            raise BadSettings(f"kafka-python's option {dotted} cannot be given as text")
-    return typed
-
-
-class _Watch:
-    """Hears why connections fail. kafka-python only logs that, and tries until time is up."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._network: Any = None
-        self.report = "no answer"
-
-    def network(self, **settings: Any) -> Any:
-        self._network = KafkaNetClient(**settings)
-        manager = self._network._manager
-        get_connection = manager.get_connection
-
-        def watched(*arguments: Any, **named: Any) -> Any:
-            if manager.bootstrapped:
-                return get_connection(*arguments, **named)
-            if refusal := causes.refusal(self._connection, self.report):
-                raise refusal
-            opened = get_connection(*arguments, **named)
-            opened.init_future.add_errback(self._hear)
-            return opened
-
-        manager.get_connection = watched
-        return self._network
-
-    def _hear(self, error: Exception) -> None:
-        self.report = str(error)
-
-    def abandon(self) -> None:
-        """A client that fails to start leaves its thread running."""
-        if self._network is not None:
-            with suppress(errors.KafkaError, RuntimeError):
-                self._network.close()
-
-
-@contextmanager
-def _translated(connection: Connection, doing: str = "do this") -> Iterator[None]:
-    """`doing` is what an ACL may forbid, as in "read the group x"."""
-    try:
-        yield
-    except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
-        raise OutOfRange from None
-    except errors.AuthorizationError:
-        raise causes.forbidden(connection, doing) from None
-    except (errors.KafkaTimeoutError, errors.RetriableError, OSError) as error:
-        refusal = causes.refusal(connection, str(error))
-        raise refusal or causes.unavailable(connection, str(error)) from None
-    except errors.KafkaError as error:
-        refusal = causes.refusal(connection, str(error))
-        raise refusal or causes.refused(connection, str(error)) from None
 
 
 class KafkaPythonClient(Client):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
-        _typed(kafka.KafkaConsumer, connection.consumer_options)
-        _typed(kafka.KafkaProducer, connection.producer_options)
-        self._admin = _open(kafka.KafkaAdminClient, connection, {})
-        with _translated(connection):
+        typed(kafka.KafkaConsumer, connection.consumer_options)
+        typed(kafka.KafkaProducer, connection.producer_options)
+        self._admin = start(kafka.KafkaAdminClient, connection, {})
+        with translated(connection):
             self._cluster = self._admin.describe_cluster()["cluster_id"]
 
     def describe(self, names: Iterable[str]) -> dict[str, Topic]:
         found = {}
-        with _translated(self.connection):
+        with translated(self.connection):
             for topic in self._admin.describe_topics(list(names)):
                 name, error = topic["name"], errors.for_code(topic["error_code"])
                 if error is errors.NoError:
@@ -176,25 +65,25 @@ class KafkaPythonClient(Client):
                         [Partition(name, number) for number in numbers],
                     )
                 elif error is errors.TopicAuthorizationFailedError:
-                    raise causes.forbidden(self.connection, f"describe the topic {name}")
+                    raise error(name)
                 elif error is not errors.UnknownTopicOrPartitionError:
                     raise error(f"the topic {name}")
         return found
 
     def create(self, names: Collection[str], partitions: int) -> None:
         wanted = {name: {"num_partitions": partitions} for name in names}
-        with _translated(self.connection):
+        with translated(self.connection):
             for topic in self._admin.create_topics(wanted, raise_errors=False)["topics"]:
                 error = errors.for_code(topic["error_code"])
                 if issubclass(error, errors.AuthorizationError):
                     raise causes.forbidden(self.connection, f"create the topic {topic['name']}")
                 if error not in (errors.NoError, errors.TopicAlreadyExistsError):
                     raise error(topic.get("error_message") or topic["name"])
-            self._admin.wait_for_topics(list(names), _WAIT_MS)
+            self._admin.wait_for_topics(list(names), WAIT_MS)
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
-        deadline = time.monotonic() + 2 * _WAIT_MS / 1000
-        with _translated(self.connection, f"read the group {group}"):
+        deadline = time.monotonic() + 2 * WAIT_MS / 1000
+        with in_group(self.connection, group):
             while True:
                 try:
                     found = self._admin.list_group_offsets({group: _theirs(partitions)})[group]
@@ -224,7 +113,7 @@ class KafkaPythonClient(Client):
 class _Producer(Producer):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._producer = _open(
+        self._producer = start(
             kafka.KafkaProducer,
             connection,
             connection.producer_options,
@@ -240,13 +129,13 @@ class _Producer(Producer):
             batch_size=2**18,
             # The topic's own limit decides.
             max_request_size=limits.RECORD_BYTES + 2**20,
-            max_block_ms=_WAIT_MS,
-            delivery_timeout_ms=_WAIT_MS + 5000,
+            max_block_ms=WAIT_MS,
+            delivery_timeout_ms=WAIT_MS + 5000,
         )
 
     def deliver(self, records: Sequence[Outgoing]) -> list[Outgoing]:
         send, futures, too_large = self._producer.send, [], []
-        with _translated(self._connection):
+        with translated(self._connection, "write to"):
             for record in records:
                 topic, key, value, headers = record
                 try:
@@ -255,12 +144,12 @@ class _Producer(Producer):
                     too_large.append(record)
                 except ValueError:  # The topic left the producer's metadata.
                     raise errors.UnknownTopicOrPartitionError(topic) from None
-            self._producer.flush(2 * _WAIT_MS / 1000)
+            self._producer.flush(2 * WAIT_MS / 1000)
             # A flush only logs failures.
             for record, future in futures:
                 if not future.succeeded():
                     try:
-                        future.get(_WAIT_MS / 1000)
+                        future.get(WAIT_MS / 1000)
                     except _TOO_LARGE:
                         too_large.append(record)
         return too_large
@@ -272,8 +161,8 @@ class _Producer(Producer):
 
 class _Reader(Reader):
     def __init__(self, connection: Connection, **settings: Any) -> None:
-        self._connection = connection
-        self._consumer = _open(
+        self._connection, self._group = connection, settings.get("group_id", "")
+        self._consumer = start(
             kafka.KafkaConsumer,
             connection,
             connection.consumer_options,
@@ -292,7 +181,7 @@ class _Reader(Reader):
             self._consumer.seek(kafka.TopicPartition(*partition), offset)
 
     def poll(self, timeout: float) -> list[Fetched]:
-        with _translated(self._connection):
+        with in_group(self._connection, self._group):
             polled = self._consumer.poll(timeout_ms=timeout * 1000)
         fetched = []
         for partition, records in polled.items():
@@ -303,9 +192,9 @@ class _Reader(Reader):
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
         theirs = _theirs(partitions)
-        with _translated(self._connection):
-            starts = self._consumer.beginning_offsets(theirs, _WAIT_MS)
-            ends = self._consumer.end_offsets(theirs, _WAIT_MS)
+        with translated(self._connection):
+            starts = self._consumer.beginning_offsets(theirs, WAIT_MS)
+            ends = self._consumer.end_offsets(theirs, WAIT_MS)
         return {Partition(*each): range(starts[each], ends[each]) for each in theirs}
 
     def close(self) -> None:
@@ -384,7 +273,7 @@ class _Member(_Reader, Member):
         self._consumer.resume(kafka.TopicPartition(*partition))
 
     def position(self, partition: Partition) -> int | None:
-        with _translated(self._connection):
+        with translated(self._connection):
             found: int | None = self._consumer.position(kafka.TopicPartition(*partition), 100)
         return found
 
@@ -393,7 +282,7 @@ class _Member(_Reader, Member):
             kafka.TopicPartition(*partition): kafka.OffsetAndMetadata(offset, "", -1)
             for partition, offset in offsets.items()
         }
-        with _translated(self._connection):
+        with in_group(self._connection, self._group):
             try:
                 if wait:
                     self._consumer.commit(theirs, timeout_ms=5000)
