@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, Self
 
 from nbstream.core import limits, records
+from nbstream.core.frequent import with_frequent_words
 from nbstream.core.priors import Priors
 from nbstream.core.records import FORGET, RETRACT, Record
 from nbstream.core.results import Prediction, Receipt
@@ -19,7 +20,9 @@ from nbstream.errors import BadRecord, BadSettings
 from nbstream.model.model import Model
 from nbstream.model.summary import summary
 from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.setting_files import read_hand_rules, read_stop_words
 from nbstream.stores import open_store
+from nbstream.stores.base import Store
 from nbstream.stores.memory import MemoryStore
 
 Name = str | int | bool
@@ -54,12 +57,14 @@ class Classifier:
         priors: "learned", "uniform", or each class's probability.
         policy: How scores become verdicts.
         explain: How many features each prediction names.
+        hand_rules: The path of a TOML file of rules that decide ahead of the model.
         calibration_sources: The only sources whose labels calibrate; `*` stands for any text.
         labels: The only labels to accept. By default a new label makes a new class.
         window_size: Keep only so many of each class's latest messages.
         window_age: Keep only messages younger than this; a number is seconds.
-        **settings: Feature settings, such as `preset`. A new model stores them. An existing
-            model has its own, and refuses any that contradict them.
+        frequent_in: The messages in which a new model finds its `frequent_stop_words`.
+        **settings: Feature settings, such as `preset`, `stop_words` or `ngrams`. A new model stores
+            them. An existing model has its own, and refuses any that contradict them.
     """
 
     def __init__(
@@ -72,15 +77,19 @@ class Classifier:
         priors: str | Mapping[str, float] = "learned",
         policy: Policy | None = None,
         explain: int = 0,
+        hand_rules: str | os.PathLike[str] | None = None,
         calibration_sources: Collection[Name] | None = None,
         labels: Collection[Name] = (),
         window_size: int | None = None,
         window_age: float | timedelta | None = None,
+        frequent_in: Iterable[str | Mapping[str, Any]] | None = None,
         **settings: Any,
     ) -> None:
         window = _window(window_size, window_age)
-        scoring = Scoring(rule, alpha, Priors.parse(priors), policy or Policy(), explain)
-        self._model = Model(open_store(store, model), settings, scoring, window)
+        rules = None if hand_rules is None else read_hand_rules(hand_rules)
+        scoring = Scoring(rule, alpha, Priors.parse(priors), policy or Policy(), explain, rules)
+        opened = open_store(store, model)
+        self._model = Model(opened, _asked(settings, frequent_in, opened), scoring, window)
         fair = None if calibration_sources is None else _names(calibration_sources, "sources")
         self._teacher = Teacher(self._model, _names(labels, "labels"), calibration_sources=fair)
         self._lock = threading.Lock()
@@ -198,6 +207,22 @@ class Classifier:
 
 def _window(size: int | None, age: float | timedelta | None) -> Window:
     return Window(size, age.total_seconds() if isinstance(age, timedelta) else age)
+
+
+def _asked(
+    settings: dict[str, Any], frequent_in: Iterable[str | Mapping[str, Any]] | None, store: Store
+) -> dict[str, Any]:
+    """The feature settings, with the words that a file or the messages stand for."""
+    if isinstance(name := settings.get("stop_words"), str | os.PathLike):
+        settings = settings | {"stop_words": read_stop_words(name)}
+    if frequent_in is None:
+        return settings
+    if isinstance(frequent_in, str) or not settings.get("frequent_stop_words"):
+        raise BadSettings("frequent_in goes with frequent_stop_words, and is a list of messages")
+    store.refresh()
+    if store.settings is not None:
+        return settings
+    return with_frequent_words(settings, map(_message, frequent_in))
 
 
 def _names(given: Collection[Name], what: str) -> list[str]:

@@ -15,7 +15,7 @@ from nbstream.core.rules import RULES
 from nbstream.core.scoring import MOST_EXPLAINED, Scoring
 from nbstream.core.settings import PRESETS, TOKENIZERS, Window
 from nbstream.core.verdicts import Policy
-from nbstream.setting_files import read_stop_words
+from nbstream.setting_files import read_hand_rules, read_stop_words
 from nbstream.stores import open_store, open_whole
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -250,13 +250,26 @@ explain: Decorator[Any] = option(
 )
 
 
+_hand_rules: Decorator[Any] = option(
+    "--hand-rules",
+    metavar="FILE",
+    help="A TOML file of hand-written rules. The first that matches decides the label.",
+)
+
+
 def _scoring(
-    rule: str | None, alpha: float, priors: Priors, explain: int, **policy: Any
+    rule: str | None,
+    alpha: float,
+    priors: Priors,
+    explain: int,
+    hand_rules: str | None,
+    **policy: Any,
 ) -> Scoring:
-    return Scoring(rule, alpha, priors, Policy(**policy), explain)
+    rules = None if hand_rules is None else read_hand_rules(hand_rules)
+    return Scoring(rule, alpha, priors, Policy(**policy), explain, rules)
 
 
-scoring = group("scoring", _scoring, *_RULE, *_POLICY, explain)
+scoring = group("scoring", _scoring, *_RULE, *_POLICY, explain, _hand_rules)
 
 window = group(
     "window",

@@ -9,6 +9,7 @@ import click
 
 from nbstream.cli import files, options
 from nbstream.cli.terminal import plural, say, write_json
+from nbstream.core.frequent import with_frequent_words
 from nbstream.core.settings import Window
 from nbstream.errors import NbstreamError
 from nbstream.model.model import Model
@@ -51,13 +52,18 @@ def train(
     Every row is checked before any is learned. Training on the same file again counts nothing
     twice.
     """
-    model = Model(store, settings, window=window)
-    teacher = Teacher(model, labels)
+    # Bad settings are refused before any file is read, so the frequent words are not known yet.
+    model = Model(store, {**settings, "frequent_words": ()}, window=window)
     outcomes: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     reading = replace(reading, label=label, source=source, need="label", report=report)
     with Inputs(names, reading) as inputs:
         skipped = files.check(inputs, skip=skip_bad_rows, verb="learned")
+        if store.settings is None and model.settings.frequent_stop_words:
+            rows = files.good_records(inputs, "Counting words")
+            counted = (row for row in rows if not labels or row.label in labels)
+            model = Model(store, with_frequent_words(settings, counted), window=window)
+        teacher = Teacher(model, labels)
         try:
             with teacher.writing():
                 for batch in files.batches(files.good_records(inputs, "Learning")):

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isnan
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from nbstream.core.settings import Settings
 from nbstream.core.verdicts import Policy
 from nbstream.errors import BadModel, BadSettings
 
+if TYPE_CHECKING:
+    from nbstream.core.hand_rules import HandRules
+
 MOST_EXPLAINED = 200
 
 
@@ -37,6 +40,7 @@ class Scoring:
     policy: Policy = field(default_factory=Policy)
     explain: int = 0
     """How many features each prediction names."""
+    hand_rules: "HandRules | None" = None
 
     def __post_init__(self) -> None:
         if self.rule is not None and self.rule not in RULES:
@@ -49,7 +53,7 @@ class Scoring:
     @property
     def fits_columns(self) -> bool:
         """Whether `Judged` holds all of a prediction. Whatever adds to one belongs here."""
-        return not self.explain
+        return not self.explain and self.hand_rules is None
 
 
 class Judged(NamedTuple):
@@ -133,6 +137,8 @@ class Scorer:
         absent = dict(self.scoring.priors.given).keys() - set(counts.labels)
         if absent and counts.labels:
             found["unknown prior"] = f"the priors name {min(absent)!r}, which is not a class"
+        if self.scoring.hand_rules:
+            found |= self.scoring.hand_rules.warnings(counts.labels)
         return found
 
     def predict(

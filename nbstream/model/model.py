@@ -73,7 +73,10 @@ class Model:
         """Score from the local counts. This never waits for the store."""
         tokens = self.featurizer.for_scoring(records)
         store = self.store
-        return self.scorer.predict(store.counts, records, tokens, store.name, store.version)
+        predictions = self.scorer.predict(store.counts, records, tokens, store.name, store.version)
+        if hand_rules := self._scoring.hand_rules:
+            hand_rules.overrule(records, predictions)
+        return predictions
 
     def judge(self, records: Sequence[Record]) -> Judged | None:
         """The same in columns. None where there is more to a prediction than they hold."""
