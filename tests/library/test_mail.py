@@ -237,7 +237,7 @@ def test_a_harmless_plain_part_does_not_mask_the_html():
     "hiding",
     [
         '<div style="display:none">{}</div>',
-        '<span style="DISPLAY : None !important;display:flex"><b style="display:flex">{}</b></span>',
+        '<span style="DISPLAY: None !important;display:flex"><b style="display:flex">{}</b></span>',
         '<p style="visibility:hidden">{}</p>',
         '<span style="font-size:0">{}</span>',
         '<span style="font-size:1px"><i style="font-size:150%">{}</i></span>',

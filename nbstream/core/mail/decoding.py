@@ -3,6 +3,7 @@
 import binascii
 import re
 import string
+from functools import lru_cache
 
 import webencodings
 
@@ -29,7 +30,7 @@ _MAIL_ONLY = {
 }
 _WIDER = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}
 _SEVEN_BIT = ("utf-7", "iso2022_jp_ext", "iso2022_kr", "hz")
-_INVISIBLE = re.compile("[\0\xad\u034f\u200b\u2060-\u2064\ufeff]+")
+_INVISIBLE = "\0\xad\u034f\u200b\u2060\u2061\u2062\u2063\u2064\ufeff"
 # In other scripts the joiners are part of the spelling.
 _JOINERS = re.compile("[\u200c-\u200f](?<![^\0-\u024f].)[\u200c-\u200f]*")
 
@@ -82,6 +83,7 @@ def is_text(data: bytes) -> bool:
     return not controls and "\ufffd" not in data.decode(errors="replace")[1:-1]
 
 
+@lru_cache(256)
 def _codec(label: str) -> str | None:
     """Python's own registry is no use here: it has codecs that would hide or blow up text."""
     label = label.lower()
@@ -99,7 +101,7 @@ def decoded(data: bytes, charset: str) -> str:
     >>> decoded("café".encode(), "latin1"), decoded("café".encode("latin1"), "utf-8")
     ('café', 'café')
     """
-    codec = _codec(charset) if charset else None
+    codec = _codec(charset[:40]) if charset else None
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         return data.decode("utf-32" if data[2:4] == b"\0\0" else "utf-16", "replace")
     if codec and codec.startswith("utf-16"):
@@ -130,4 +132,8 @@ def legible(text: str) -> str:
     """Without the characters that split a word for a program, but not for the eye."""
     if text.isascii():
         return text.replace("\0", "")
-    return _JOINERS.sub("", _INVISIBLE.sub("", text))
+    for character in _INVISIBLE:
+        if character in text:
+            text = text.replace(character, "")
+    joined = any(character in text for character in "\u200c\u200d\u200e\u200f")
+    return _JOINERS.sub("", text) if joined else text

@@ -83,13 +83,14 @@ class Head:
     def __bool__(self) -> bool:
         return bool(self._block)
 
-    def values(self, name: str) -> list[bytes]:
+    def values(self, name: str, size: int = limits.MAIL_HEADER_BYTES) -> list[bytes]:
         """The first few values of a header that matters, however far down they are."""
         values: list[bytes] = []
         end = 0
         while len(values) < 4 and (found := _NAMED[name].search(self._lower, end)):
             start, end = found.span(1)
-            values.append(b" ".join(ends(self._block[start:end], limits.MAIL_HEADER_BYTES).split()))
+            value = ends(self._block[start:end], limits.MAIL_HEADER_BYTES)
+            values.append(b" ".join(value.split())[:size])
         return values
 
     def subject(self, charset: str) -> str:
@@ -98,7 +99,7 @@ class Head:
 
     def sender(self, charset: str) -> tuple[str, str | None]:
         """The name and the address in From. A name that looks like an address is not taken."""
-        value = b"".join(self.values("from")[:1])[:2000]
+        value = b"".join(self.values("from", 2000)[:1])
         try:
             line = f"From: {decoded(value, charset)}\n\n"
             sender = parse_email(line.encode(), mode="metadata").from_

@@ -16,13 +16,13 @@ _BLOCK_NAMES = (
     "|table|td|textarea|th|tr|ul|xmp"
 )
 _BLOCKS = frozenset(_BLOCK_NAMES.split("|"))
-_NOT_TEXT = frozenset(("script", "style", "title", "iframe", "noembed", "noframes", "template"))
+_NOT_TEXT = {"-comment", "script", "style", "title", "iframe", "noembed", "noframes", "template"}
 _TARGETS = {"a": "href", "x-a": "href", "area": "href", "form": "action", "img": "src"}
 
 _FLAGS = re.I | re.A | re.S
 _SPACE = r"\t\n\f\r "
 _FORMATTING = rf"(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[{_SPACE}/>])"
-_FORMATTING_TAG = re.compile(rf"<{_FORMATTING}[^<]*+", _FLAGS)
+_FORMATTING_TAG = re.compile(rf"<{_FORMATTING}[^<]*>", _FLAGS)
 _FORMATTING_START = re.compile(rf"(</?)(?={_FORMATTING})", _FLAGS)
 
 
@@ -47,6 +47,7 @@ _UNSEEN = re.compile(
     rf"|(<(xmp|textarea)(?=[{_SPACE}/>]).*?(?:</\3|\Z)|<plaintext.*|<[a-z]{_ENDS}{_ANY_REST})",
     _FLAGS,
 )
+_QUOTED_OPENING = re.compile(r"=\s*+(?:\"[^\"]*?|'[^']*?)<(?:!--|script|style|title)", _FLAGS)
 _BLOCK_TAG = re.compile(rf"<{_ENDS}/?(?:{_BLOCK_NAMES})(?=[{_SPACE}/>]){_ANY_REST}", _FLAGS)
 _TAG = re.compile(rf"<[a-z/!?]{_ENDS}{_ANY_REST}", _FLAGS)
 _HREF = re.compile(r"href\s?=\s?[\"']?([^\s\"'<>]+)", _FLAGS)
@@ -103,7 +104,7 @@ def _closed(html: str) -> str:
 
 def _repeatable(html: str) -> int:
     """The bytes that a parser may repeat in each block: one link, and three of each other tag."""
-    tags = Counter(tag[: tag.rfind(">")] for tag in _FORMATTING_TAG.findall(html))
+    tags = Counter(_FORMATTING_TAG.findall(html))
     links = [len(tag) for tag in tags if tag[1] in "aA"]
     others = (len(tag) * min(count, 3) for tag, count in tags.items() if tag[1] not in "aA")
     return max(links, default=0) + sum(others)
@@ -134,10 +135,10 @@ def _walk(html: str, budget: Budget) -> Page:
                 seen.append("\n")
             node = node.next
             continue
-        tag = node.tag or "-"
+        tag = node.tag or "-comment"
         if tag == "-text":
             (unseen if current.hidden else seen).append(node.text_content or "")
-        elif tag[0] != "-" and tag not in _NOT_TEXT:
+        elif tag not in _NOT_TEXT:
             inner, block, attributes = current, tag in _BLOCKS, node.attributes
             if tag in _TARGETS and (target := attributes.get(_TARGETS[tag])):
                 (page.images if tag == "img" else page.links).append(target.strip())
@@ -174,11 +175,12 @@ def stripped(html: str, budget: Budget, trusted: bool = True) -> Page:
     """Past a limit, tags are taken out one by one, and styles hide nothing.
 
     Several parts in one are not `trusted`: a comment that opens in one must not hide the next.
+    Nor is HTML in which a comment may only seem to open, inside an attribute.
     """
     from selectolax.lexbor import LexborHTMLParser
 
     budget.defects.add("limit")
-    if trusted:
+    if trusted and not _QUOTED_OPENING.search(html):
         pieces = _UNSEEN.split(html)
         del pieces[1::2]  # Of each match's three groups, only the second stays.
         html = "".join(filter(None, pieces))

@@ -31,7 +31,7 @@ class Mail:
         self._budget = budget or Budget()
         self._head = Head(without_mbox_line(raw), self._budget.defects)
         root = regular(self._head, self._budget, depth) or salvage(self._head, self._budget, depth)
-        self._root, self._parts = root, list(root.walk())
+        self._root, self._parts = root, root.walk()
 
     @cached_property
     def subject(self) -> str:
@@ -149,9 +149,11 @@ class Mail:
     def _page(self) -> Page:
         root = self._shown(self._root, 0)
         sizes = [len(part.content) for part in root.walk() if part.is_text]
-        if sum(sizes) > limits.MAIL_TEXT_BYTES:
+        size = limits.MAIL_TEXT_BYTES
+        if sum(sizes) > size:
             self._budget.defects.add("limit")
-        page = _read(root, share(sizes, limits.MAIL_TEXT_BYTES), self._budget)
+            size = share(sizes, size)
+        page = _read(root, size, self._budget)
         links, images = page.links[: limits.MAIL_LINKS], page.images[: limits.MAIL_LINKS]
         return Page(_tidy(page.text), page.hidden and _tidy(page.hidden), links, images)
 

@@ -1,7 +1,6 @@
 """A mail's tree of parts, from fast-mail-parser wherever it would lose nothing."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
@@ -51,25 +50,28 @@ class Part:
     def is_text(self) -> bool:
         return self.type.startswith("text/") and not self.attached and self.type not in _HEADS
 
-    def walk(self) -> Iterator["Part"]:
-        yield self
+    def walk(self) -> list["Part"]:
+        """This part and all below it, in order."""
+        parts = [self]
         for child in self.children:
-            yield from child.walk()
+            parts += child.walk()
+        return parts
 
 
 def _token(value: str) -> str:
-    found = _TOKEN.match(value)
+    found = value and _TOKEN.match(value)
     return found[1].lower() if found else ""
 
 
 def described(types: list[str], encoding: str, disposition: str, default: str) -> Part:
     """A part as its headers describe it. Of several types, one that can be read wins."""
-    readable = (each for each in types if each.lower().startswith(("text/", "multipart/")))
-    value = next(readable, types[0] if types else "")
+    value = types[0] if types else ""
+    if len(types) > 1:
+        value = next((t for t in types if t.lower().startswith(("text/", "multipart/"))), value)
     found = _TYPE.match(value)
-    parameters = {
-        name.lower(): quoted or bare for name, quoted, bare in reversed(_PARAMETER.findall(value))
-    }
+    parameters: dict[str, str] = {}
+    for name, quoted, bare in _PARAMETER.findall(value):
+        parameters.setdefault(name.lower(), quoted or bare)
     type = f"{found[1]}/{found[2]}".lower() if found else default
     return Part(type, parameters, _token(encoding), _token(disposition) == "attachment")
 
@@ -79,7 +81,7 @@ def default_type(parent: Part) -> str:
 
 
 def content_headers(head: Head) -> dict[str, list[bytes]]:
-    return {name: [value[:4000] for value in head.values(name)] for name in CONTENT_HEADERS}
+    return {name: head.values(name, 4000) for name in CONTENT_HEADERS}
 
 
 def block(headers: dict[str, list[bytes]]) -> bytes:
@@ -94,19 +96,26 @@ class _Irregular(Exception):
 def regular(head: Head, budget: Budget, depth: int) -> Part | None:
     """The parts of a well-formed mail of ordinary size. `salvage` reads the others."""
     body = b"\n" + head.body
-    if len(body) > 2**20 or len(body) > budget.split_bytes or body.count(b"\n--") > budget.parts:
+    if len(body) > 2**20 or len(body) > budget.split_bytes:
         return None
-    if b"\n\nContent-" in body or body.startswith(b"\nContent-"):
-        return None  # Perhaps a part that has lost its delimiter.
-    data = block(content_headers(head)) + head.body
-    if data.count(b"=?") > ENCODED_WORDS:
+    headers = block(content_headers(head))
+    data = headers + head.body
+    is_single = headers[:19].lower() == b"content-type: text/" or headers == b"\n"
+    if (headers if is_single else data).count(b"=?") > ENCODED_WORDS:
+        return None
+    if not is_single and (
+        body.count(b"\n--") > budget.parts
+        # Perhaps a part that has lost its delimiter.
+        or b"\n\nContent-" in body
+        or body.startswith(b"\nContent-")
+    ):
         return None
     try:
         tree = parse_email_tree(data, mode="lazy")
         root = _convert(tree, body, "text/plain", depth)
     except (ParseError, _Irregular):
         return None
-    budget.parts -= sum(1 for _ in root.walk())
+    budget.parts -= len(root.walk())
     budget.split_bytes -= 8 * len(body)
     return root
 

@@ -115,7 +115,7 @@ class Sheet:
 
     def look(self, parent: Look, tag: str, attributes: Attributes) -> tuple[Look, str]:
         """An element's look and its `display`. Most elements repeat an earlier one's styles."""
-        key = (parent, tag, *[item for item in attributes.items() if item[0] in ATTRIBUTES])
+        key = (parent, tag, "hidden" in attributes, *map(attributes.get, ATTRIBUTES))
         if (known := self._looks.get(key)) is None:
             found = self._applied(tag, attributes)
             display = found.get("display", "").removesuffix("!")
@@ -127,14 +127,14 @@ class Sheet:
         if "hidden" in attributes:
             found["display"] = "none"
         if tag in ("font", "x-font"):
-            if "size" in attributes:
+            if attributes.get("size"):
                 found["font-size"] = _DOUBT
             if colour := attributes.get("color"):
                 found["color"] = colour.lower()
         elif tag in ("body", "table", "tr", "td", "th"):
             if colour := attributes.get("bgcolor"):
                 found["background"] = colour.lower()
-            if "background" in attributes:
+            if attributes.get("background"):
                 found["background"] = _DOUBT + "!"
             if tag == "table":
                 # Without a doctype, a table inherits neither.
