@@ -2,23 +2,34 @@
 
 import ctypes
 
+from nbstream.stores.base import Store
+
 _EVERY = 2.0
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_THRESHOLD = 2 * 2**20
 
 
 class Heap:
     """As words come and go, Python reallocates their table, and glibc keeps the old ones.
 
-    Under a window of 320,000 words, that alone made a worker 25% larger than when the window
-    first filled. Other C libraries have no such call.
+    Under a window of 320,000 words, that made a worker a quarter larger than when the window
+    first filled. With another C library, this does nothing.
     """
 
     def __init__(self) -> None:
-        self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+        self._libc = ctypes.CDLL(None)
+        self._glibc = hasattr(self._libc, "malloc_trim")
         self._version = 0
         self._due = 0.0
 
-    def tidy(self, now: float, model_version: int) -> None:
+    def tidy(self, now: float, store: Store) -> None:
         """Trim now and then, while the model changes and once after."""
-        if self._trim is not None and model_version != self._version and now >= self._due:
-            self._version, self._due = model_version, now + _EVERY
-            self._trim(ctypes.c_size_t(0))
+        if not self._glibc or store.version == self._version or now < self._due:
+            return
+        self._version, self._due = store.version, now + _EVERY
+        if store.window:
+            # Left alone, both rise with the largest block that was freed, and a trim does not
+            # reach the ends of other threads' heaps.
+            self._libc.mallopt(_M_TRIM_THRESHOLD, _THRESHOLD)
+            self._libc.mallopt(_M_MMAP_THRESHOLD, _THRESHOLD)
+        self._libc.malloc_trim(ctypes.c_size_t(0))

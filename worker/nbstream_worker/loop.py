@@ -189,7 +189,7 @@ class Loop:
                 with self._store_may_fail(), suppress(MarksChanged):
                     if not self.pipeline.teacher.upkeep.run(now + _UPKEEP_SLICE):
                         self._upkeep_at = now
-        self._heap.tidy(now, self.pipeline.model.store.version)
+        self._heap.tidy(now, self.pipeline.model.store)
         if now >= self._report_at:
             self._report_at = now + _REPORT_EVERY
             self._report()
