@@ -15,9 +15,10 @@ _UNSEEN = regex.compile(
     # Marks that only strike a letter through, enclose it or draw a line along it.
     r"[\p{ccc=Overlay}&&\p{Inherited}]\p{Me}\u0305\u0332\u0333\u033f]+"
 )
-# A joiner shows, and is spelling, after a virama or where it parts two cursive letters (RFC 5892).
+# A joiner shows, and so is spelling, beside a virama or where it parts two cursive letters.
 _SPELLING = regex.compile(
-    r"((?<=\p{ccc=Virama})[\u200c\u200d]|(?<=[\p{jt=D}\p{jt=L}]\p{Mn}?)\u200c(?=[\p{jt=D}\p{jt=R}]))"
+    r"((?<=\p{ccc=Virama})[\u200c\u200d]|\u200d(?=\p{ccc=Virama})"
+    r"|(?<=[\p{jt=D}\p{jt=L}]\p{Mn}?)\u200c(?=[\p{jt=D}\p{jt=R}]))"
 )
 _COMBINING = regex.compile(r"[\u0300-\u036f]")
 _PILED_MARKS = regex.compile(r"[\u0300-\u036f]{3,}")

@@ -8,7 +8,7 @@ from string import punctuation
 
 _HEAD, _TAIL = 3000, 500
 """The characters that are read at each end of a long text."""
-_OPENING = 128
+_OPENING = 64
 """The tokens that also count alone. Further on, single words only drown the pairs and headers."""
 _STEM = 5
 

@@ -43,11 +43,13 @@ def tokens(record: Record) -> list[str]:
 
 def _mail_features(mail: "Mail") -> list[str]:
     headers = mail.headers
-    found = _tagged("subject:", seen(mail.subject, _SUBJECT_CHARACTERS))
+    subject = split(seen(mail.subject, _SUBJECT_CHARACTERS))
+    found = ["subject:" + each for each in (*subject, *pairs(subject))]
     for name in (*_READ, *_READ_WITHOUT_NUMBERS):
         if name in headers:
             value = seen(headers[name][0], _HEADER_CHARACTERS)
-            found += _tagged(name + ":", value if name in _READ else nines(value))
+            words = split(value if name in _READ else nines(value))
+            found += [f"{name}:{each}" for each in (pairs(words) if words[1:] else words)]
     ordered = [name for name in headers if name in _ORDERED]
     found += [f"headers:{name} {following}" for name, following in pairwise(ordered)]
 
@@ -60,8 +62,3 @@ def _mail_features(mail: "Mail") -> list[str]:
         if "." in (ending := seen(name, 8, from_end=True)):
             found.append("attachment:" + ending[ending.rindex(".") :])
     return found
-
-
-def _tagged(tag: str, text: str) -> list[str]:
-    words = split(text)
-    return [tag + each for each in (*filter(str.isalnum, words), *pairs(words))]
