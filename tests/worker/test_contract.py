@@ -9,11 +9,12 @@ import redis
 
 from devtools.servers import NativeRedis
 from nbstream.core import limits
-from tests.worker.rig import INPUTS, Rig, events
+from tests.worker.rig import INPUTS, Rig, events, on_both_clients
 
 NTU = ["Hive Arc Hive", "Hive Hive Spine", "Hive Tamarind"]
 
 
+@on_both_clients
 def test_predictions_and_receipts_are_as_the_contract_says(rig):
     worker = rig.start()
     [origin] = rig.send([{"id": "q", "text": "anything"}])
@@ -94,6 +95,7 @@ BAD = {
 }
 
 
+@on_both_clients
 def test_bad_records_become_dead_letters_and_the_stream_goes_on(rig):
     rig.start()
     origins = rig.send(BAD, key=b"k", headers=[("trace", b"t1"), ("error", b"old")], partition=0)
@@ -112,6 +114,7 @@ def test_bad_records_become_dead_letters_and_the_stream_goes_on(rig):
     assert tombstone not in rig.outputs
 
 
+@on_both_clients
 def test_a_dead_letter_is_cut_only_if_its_topic_needs_that(rig):
     rig.create_topics(INPUTS, max_message_bytes=10**7)
     rig.create_topics(["dead-letter"], max_message_bytes=20_000)

@@ -7,9 +7,10 @@ from collections import Counter
 
 import pytest
 
+from nbstream_worker.clients.connection import CLIENTS
 from tests.oracle import assert_close, batch_log_scores
 from tests.worker.crashing import STEPS
-from tests.worker.rig import assignment, eventually
+from tests.worker.rig import CLIENT, assignment, eventually
 
 
 def test_sms_through_two_workers_with_one_killed_while_learning(rig, sms):
@@ -38,7 +39,11 @@ def test_sms_through_two_workers_with_one_killed_while_learning(rig, sms):
     assert_close(rig.log_scores(asked), batch_log_scores(taught, asked))
 
 
-@pytest.mark.parametrize("step", STEPS)
+# One crash before anything is published, and one with the group's commit on its way.
+ON_BOTH = [(step, client) for step in ("4 learn", "7 commit") for client in CLIENTS]
+
+
+@pytest.mark.parametrize(("step", "client"), sorted({*ON_BOTH, *((s, CLIENT) for s in STEPS)}))
 def test_a_crash_after_any_step_loses_nothing_and_doubles_nothing(rig, sms, step):
     rig.environment["NBSTREAM_SESSION_TIMEOUT"] = "2s"
     rig.create_topics(partitions=1)

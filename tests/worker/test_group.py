@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 from kafka import TopicPartition
 
+from nbstream_worker.clients.connection import CLIENTS
 from tests.oracle import assert_close, batch_log_scores
-from tests.worker.rig import assignment, eventually
+from tests.worker.rig import assignment, eventually, on_both_clients
 
 
 @contextmanager
@@ -39,10 +40,13 @@ def share(workers, partitions):
     return all(parts) and sum(map(len, parts)) == len(set().union(*parts)) == partitions
 
 
+@on_both_clients
 def test_joining_leaving_and_added_partitions_stall_nobody(rig, sms):
+    """The two clients share the group, and each gets to assign the other's partitions."""
     first = rig.start()
+    [other] = set(CLIENTS) - {rig.client}
     with load(rig, sms) as (taught, origins):
-        second = rig.start()
+        second = rig.start("--client", other)
         eventually(lambda: share([first, second], 4), "the second worker's share")
         rig.admin.create_partitions({rig.topic("messages"): 4, rig.topic("feedback"): 4})
         eventually(lambda: share([first, second], 8), "the new partitions")
@@ -60,6 +64,7 @@ def test_joining_leaving_and_added_partitions_stall_nobody(rig, sms):
         assert_close(scores, batch_log_scores(taught, asked))
 
 
+@on_both_clients
 def test_sigterm_finishes_the_batch_and_leaves_the_group(rig, sms):
     rig.environment["NBSTREAM_SESSION_TIMEOUT"] = "60s"
     rig.create_topics(partitions=1)

@@ -3,7 +3,7 @@
 import json
 
 from devtools.process import Child
-from tests.worker.rig import NBSTREAM
+from tests.worker.rig import NBSTREAM, on_both_clients
 
 
 def lines(*records):
@@ -55,6 +55,7 @@ def test_one_bad_row_stops_the_sending_before_it_starts(rig):
     assert rig.topic("messages") not in rig.admin.list_topics()
 
 
+@on_both_clients
 def test_a_record_too_large_for_its_topic_is_named_and_the_rest_are_sent(rig):
     result = rig.run("send", "-", input=lines({"id": "big", "text": "x" * 2**21}, {"text": "fine"}))
     assert result.returncode == 1

@@ -6,7 +6,7 @@ from devtools.servers import NativeKafka, free_port
 from tests.worker.rig import Rig
 
 
-@pytest.mark.parametrize("command", ["worker", "tail"])
+@pytest.mark.parametrize(("command", "client"), [("worker", "kafka-python"), ("tail", "confluent")])
 def test_an_unreachable_broker_gets_one_line(rig, command):
     address = f"127.0.0.1:{free_port()}"
     result = rig.run(command, "--brokers", address)

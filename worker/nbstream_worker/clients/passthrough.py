@@ -64,3 +64,12 @@ def parse(flag: str, pairs: Iterable[str]) -> Options:
         from_file = value.startswith("@")
         options[name] = read_secret(value[1:], f"{flag} {name}") if from_file else Secret(value)
     return options
+
+
+def scrub(complaint: str, options: Options) -> str:
+    """A client's complaint about its options, without their values."""
+    for value in options.values():
+        if value.reveal():
+            whole = rf"(?<![\w.]){re.escape(value.reveal())}(?![\w.])"
+            complaint = re.sub(whole, str(value), complaint)
+    return complaint

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from confluent_kafka import KafkaError, KafkaException
 
 from nbstream.errors import BadSettings
-from nbstream_worker.clients import causes
+from nbstream_worker.clients import causes, passthrough
 from nbstream_worker.clients.base import BrokerError
 from nbstream_worker.clients.connection import Connection, Options, Tls
 
@@ -25,10 +25,14 @@ log = logging.getLogger("kafka.librdkafka")
 
 _PASSING = {
     KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._AUTHENTICATION,
     KafkaError._DESTROY_BROKER,
     KafkaError._MAX_POLL_EXCEEDED,
     KafkaError._MSG_TIMED_OUT,
+    KafkaError._NOENT,
+    KafkaError._OUTDATED,
     KafkaError._RESOLVE,
+    KafkaError._RETRY,
     KafkaError._SSL,
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,
@@ -86,8 +90,7 @@ class Link:
             problem = error.args[0].str() if isinstance(error, KafkaException) else str(error)
         if problem.startswith("No such configuration property"):
             raise BadSettings(f"confluent-kafka has no option {problem.partition(': ')[2]}")
-        for value in given.values():
-            problem = problem.replace(f'"{value.reveal()}"', str(value))
+        problem = passthrough.scrub(problem, given)
         raise BadSettings(f"confluent-kafka refuses its options: {problem}")
 
     def _hear(self, error: KafkaError) -> None:

@@ -144,7 +144,8 @@ class _Producer(Producer):
                     too_large.append(record)
                 except ValueError:  # The topic left the producer's metadata.
                     raise errors.UnknownTopicOrPartitionError(topic) from None
-            self._producer.flush(2 * WAIT_MS / 1000)
+            with suppress(errors.UnknownError):  # A batch too large for its topic was split.
+                self._producer.flush(2 * WAIT_MS / 1000)
             # A flush only logs failures.
             for record, future in futures:
                 if not future.succeeded():

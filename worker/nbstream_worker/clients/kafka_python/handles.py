@@ -7,7 +7,7 @@ from typing import Any
 from kafka import errors
 
 from nbstream.errors import BadSettings
-from nbstream_worker.clients import causes
+from nbstream_worker.clients import causes, passthrough
 from nbstream_worker.clients.base import (
     OutOfRange,
 )
@@ -35,7 +35,8 @@ def start(kind: Any, connection: Connection, options: Options, **own: Any) -> An
         settings["sasl_mechanism"] = sasl.mechanism
         settings["sasl_plain_username"] = sasl.username
         settings["sasl_plain_password"] = sasl.password.reveal()
-    settings |= own | typed(kind, {**connection.options, **options})
+    given = {**connection.options, **options}
+    settings |= own | typed(kind, given)
     watch = Watch(connection)
     try:
         with translated(connection):
@@ -44,7 +45,8 @@ def start(kind: Any, connection: Connection, options: Options, **own: Any) -> An
             except errors.KafkaTimeoutError:
                 raise causes.unanswered(connection, watch.report) from None
             except (errors.KafkaConfigurationError, AssertionError, TypeError, ValueError) as error:
-                raise BadSettings(f"kafka-python refuses its options: {error}") from None
+                problem = passthrough.scrub(str(error), given)
+                raise BadSettings(f"kafka-python refuses its options: {problem}") from None
     except BaseException:
         watch.abandon()
         raise
