@@ -32,14 +32,13 @@ _STYLES = (
 
 
 def visible(text: str) -> str:
-    """Drop the characters beyond ASCII that show nothing."""
-    if not _UNSEEN.search(beyond_ascii(text)):
-        return text
-    if "\u200c" not in text and "\u200d" not in text:
-        return _UNSEEN.sub("", text)
-    parts = _SPELLING.split(text)
-    parts[::2] = [_UNSEEN.sub("", part) for part in parts[::2]]
-    return "".join(parts)
+    """Drop the characters beyond ASCII that show nothing, or that only decorate a letter."""
+    text = text.replace("\N{BRAILLE PATTERN BLANK}", " ")
+    if _UNSEEN.search(rare := beyond_ascii(text)):
+        parts = _SPELLING.split(text) if "\u200c" in rare or "\u200d" in rare else [text]
+        parts[::2] = [_UNSEEN.sub("", part) for part in parts[::2]]
+        text = "".join(parts)
+    return _PILED_MARKS.sub("", text) if _COMBINING.search(rare) else text
 
 
 def plain(text: str) -> str:
@@ -51,10 +50,8 @@ def plain(text: str) -> str:
     if text.isascii():
         return text
     styled, table = _styled()
-    if styled.search(rare := beyond_ascii(text)):
+    if styled.search(beyond_ascii(text)):
         text = text.translate(table)
-    if _COMBINING.search(rare):
-        text = _PILED_MARKS.sub("", text)
     text = unicodedata.normalize("NFKC", text)
     # NFKC takes one everyday vowel of Thai and of Lao apart.
     return unmix(text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3"))
@@ -72,5 +69,4 @@ def _styled() -> tuple[regex.Pattern[str], dict[int, str]]:
     for symbol in map(chr, [*range(0x2460, 0x2500), *range(0x2776, 0x2794)]):
         if symbol.isdigit():
             table[symbol] = str(unicodedata.digit(symbol))
-    table["\N{BRAILLE PATTERN BLANK}"] = " "
     return regex.compile(f"[{''.join(table)}]"), str.maketrans(table)

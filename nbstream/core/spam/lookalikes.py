@@ -50,15 +50,21 @@ def unmix(text: str) -> str:
     ranked = sorted(_ALPHABETS, key=lambda script: (-shown[script], -own[script]))
 
     folded = {word: each[min(each, key=ranked.index)] for word, each in mixed.items() if each}
-    # Every letter of a short word may have been replaced. Honest text has such words too, so they
-    # change only beside a mixed word, or in Latin text that has nothing else of their script.
+    # Every letter of a word may have been replaced. Honest text has such words too, so they change
+    # only beside a mixed word, or in Latin text that has nothing else of their script.
     home, twins = ranked[0], latin_twins()
-    honest = {_script(letter) for letter in letters if letter not in twins}
+    foreign = [letter for letter in letters if _script(letter) != _LATIN]
+    strays = set(foreign) <= twins.keys() and own[_LATIN] > len(foreign)
     for word, readings in words.items():
-        if home in readings and word not in mixed:
-            stray = home == _LATIN and _script(word[0]) not in honest
-            if stray or (disguised and not (own[_script(word[0])] > own[home])):
-                folded[word] = readings[home]
+        if home not in readings or word in mixed or own[_script(word[0])] > own[home]:
+            continue
+        if home == _LATIN:
+            replaced = disguised or strays
+        else:
+            # Latin names and terms are common in any language, and seldom this short.
+            replaced = disguised and len(word) <= 3 and set(readings[home]) <= twins.keys()
+        if replaced:
+            folded[word] = readings[home]
     return "".join(map(folded.get, parts, parts))
 
 

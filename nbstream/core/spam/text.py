@@ -122,5 +122,6 @@ def nines(text: str) -> str:
 
 
 def _step(size: int) -> int:
-    """Round down to 0, 1, 2, 4, 5, 8, 11, 16, 22, 32 and so on: two steps to each doubling."""
-    return isqrt(1 << (size * size).bit_length() >> 1)
+    """Round down to 0, 1, 2, 3, 4, 6, 8, 12, 16, 23 and so on: two steps to each doubling."""
+    power = 1 << (size * size).bit_length() >> 1
+    return isqrt(power - 1) + 1 if power else 0
