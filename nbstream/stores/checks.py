@@ -7,6 +7,7 @@ from typing import Any
 
 from nbstream.core import limits, observations, tables
 from nbstream.core.commit import read_entry
+from nbstream.core.counts import Counts
 from nbstream.core.fields import FieldCounts
 from nbstream.core.ledger import MESSAGE, SOURCE, Entry, Withdrawal
 from nbstream.core.settings import Window
@@ -56,8 +57,28 @@ def check_tables(stored: Mapping[str, dict[str, int]]) -> None:
         if kind == tables.REPEATS:
             words = stored.get(f"{tables.WORDS}:{label}", {})
             _require(all(count < words.get(word, 0) for word, count in table.items()))
+        elif kind == tables.WORDS:  # No word is in more messages than its class has.
+            repeats, most = stored.get(f"{tables.REPEATS}:{label}", {}), labels[label]
+            frequent = (item for item in table.items() if item[1] > most)
+            _require(all(count - repeats.get(word, 0) <= most for word, count in frequent))
         elif kind == tables.SCORES:
             _require(all(map(_is_observation, table)))
+
+
+def overdrawn(counts: Counts, delta: tables.Delta) -> bool:
+    """Whether a change took away more than there was: the counts did not match the ledger."""
+    for name, amounts in delta.items():
+        kind, _, label = name.partition(":")
+        if kind == tables.FIELDS or min(amounts.values()) > 0:
+            continue
+        if kind not in (tables.WORDS, tables.REPEATS):
+            if any(counts.table(name).get(cell, 0) < 0 for cell in amounts):
+                return True
+        elif label in counts.labels:
+            rows = counts.look_up(amounts)
+            if min(counts.occurrences(rows).min(), counts.presences(rows).min()) < 0:
+                return True
+    return False
 
 
 def _check_fields(table: dict[str, int], documents: int) -> None:

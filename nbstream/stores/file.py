@@ -84,6 +84,8 @@ class FileStore(MemoryStore):
             self.read(list(commit.ledger))
             super().commit(commit)
             self._changed = True
+            if checks.overdrawn(self.counts, commit.counts):
+                raise self._miscounted()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -129,6 +131,7 @@ class FileStore(MemoryStore):
         try:
             checks.check_tables(stored)
         except (ValueError, TypeError, ArithmeticError):
-            raise BadModel(
-                f"{self.address} is damaged: its counts cannot be right; run `nbstream verify`"
-            ) from None
+            raise self._miscounted() from None
+
+    def _miscounted(self) -> BadModel:
+        return BadModel(f"{self.address} is damaged: its counts are wrong; run `nbstream verify`")

@@ -22,7 +22,7 @@ from nbstream.stores.whole import Image, Inspection
 _WATCH = Script("watch", "allow-oom")
 
 ENTRIES_AT_ONCE = 500
-_CELLS_AT_ONCE = 5000
+_CELLS_AT_ONCE = 2000
 _LAPSE_SECONDS = 30
 _INTEGER = re.compile(rb"(?=.{1,16}\Z)-?[0-9]+")
 

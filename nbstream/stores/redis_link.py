@@ -10,7 +10,15 @@ from typing import Any, TypeVar
 from redis import exceptions
 
 from nbstream.errors import BadModel, StoreFull, StoreUnavailable
-from nbstream.stores.redis_primary import FAILURES, Argument, Finder, Server, explain, pairs
+from nbstream.stores.redis_primary import (
+    FAILURES,
+    Argument,
+    Finder,
+    Replica,
+    Server,
+    explain,
+    pairs,
+)
 from nbstream.stores.redis_url import Target
 
 T = TypeVar("T")
@@ -74,10 +82,7 @@ class Link:
 
     def require_primary(self) -> None:
         """A demoted primary goes on answering reads, from data that may be old or half loaded."""
-        try:
-            self._use(Server.require_primary)
-        except StoreUnavailable as error:
-            raise Moved(str(error)) from None
+        self._use(Server.require_primary)
 
     def require_lasting(self) -> None:
         """Refuse a server that may evict keys, as far as it tells."""
@@ -122,7 +127,7 @@ class Link:
             self.close()
             if str(error).startswith("WRONGTYPE"):
                 raise BadModel(f"a key of the model at {self.address} has another type") from None
-            moved = isinstance(error, exceptions.MovedError | exceptions.ReadOnlyError)
+            moved = isinstance(error, exceptions.MovedError | exceptions.ReadOnlyError | Replica)
             message = f"cannot use Redis at {self.address}: {explain(error, self._target)}"
             raise (Moved if moved else StoreUnavailable)(message) from None
         except BaseException:

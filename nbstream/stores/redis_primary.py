@@ -28,6 +28,10 @@ class Unsuitable(redis.RedisError):
     """A server answers, and is not the model's primary."""
 
 
+class Replica(Unsuitable):
+    """The server only follows another."""
+
+
 class Server:
     """One connection, which is never made again behind the caller's back."""
 
@@ -79,7 +83,7 @@ class Server:
 
     def require_primary(self) -> None:
         if self.hello().get(b"role", b"master") != b"master":
-            raise Unsuitable("it is a replica, and a model lives on the primary")
+            raise Replica("it is a replica, and a model lives on the primary")
 
     def eviction_policy(self) -> str | None:
         if found := re.search(rb"maxmemory_policy:(\S+)", self.ask("INFO", "memory") or b""):

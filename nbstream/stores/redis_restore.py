@@ -16,7 +16,7 @@ _UNSTAGE = Script("unstage", "allow-oom")
 _SWAP = Script("swap", "allow-oom")
 
 _OWN_KEYS = ("model", "marks", "log", "ledger", "index", "watch")
-_FIELDS_AT_ONCE, _BYTES_AT_ONCE = 2000, 2**20
+_FIELDS_AT_ONCE, _BYTES_AT_ONCE = 1000, 2**20
 _SWAPS = 100
 
 
@@ -62,7 +62,7 @@ class Restore:
             self._take_over()
             for name, fields in hashes.items():
                 self._stage(name, "HSET", fields.items())
-            self._stage("index", "ZADD", ((0, member) for member in sums.members))
+            self._stage("index", "ZADD", ((0, member) for member in sorted(sums.members)))
             return self._swap(overwrite)
         except StoreFull:
             raise StoreFull(

@@ -19,7 +19,7 @@ from nbstream.stores.whole import Differences, Image, Inspection, Sums, Whole
 _REPAIR = Script("repair", "allow-oom")
 
 _ATTEMPTS = 5
-_CORRECTIONS_AT_ONCE = 5000
+_CORRECTIONS_AT_ONCE = 2000
 
 
 class WholeRedis(Whole):

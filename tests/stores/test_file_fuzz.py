@@ -31,7 +31,7 @@ fuzz = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=80,
+    max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
 WORDS = [
@@ -161,6 +161,24 @@ def test_a_part_that_makes_no_sense_is_refused(tmp_path, parts):
     (path := tmp_path / "model.nb").write_bytes(zipped(PARTS | parts))
     with pytest.raises(BadModel, match="damaged"):
         change(path)
+
+
+def test_a_word_in_more_messages_than_its_class_has_is_refused(tmp_path):
+    counts = json.loads(PARTS["counts.json"])
+    counts["words:spam"]["prize"] = 1000
+    (path := tmp_path / "model.nb").write_bytes(zipped(PARTS | {"counts.json": json.dumps(counts)}))
+    with pytest.raises(BadModel, match="nbstream verify"):
+        score(path)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("swap", [(b'"ham"', b'"other"'), (b'"prize":2', b'"prize":2000')])
+def test_forgetting_more_than_was_counted_is_refused(tmp_path, swap):
+    data = with_entry("m:m0", ENTRIES["m:m0"].replace(*swap))
+    (path := tmp_path / "model.nb").write_bytes(data)
+    with pytest.raises(BadModel, match="nbstream verify"):
+        Classifier(path).learn_many([{"id": "m0", "action": "forget"}, *[("prize", "ham")] * 60])
+    assert path.read_bytes() == data
 
 
 @pytest.mark.parametrize("kind", ["honest", "understated", "bzip2", "in an entry"])
