@@ -23,6 +23,7 @@ from nbstream_worker.clients.base import (
     identity,
 )
 from nbstream_worker.clients.confluent.consumer import ConfluentMember, ConfluentReader
+from nbstream_worker.clients.confluent.groups import GroupOffsets
 from nbstream_worker.clients.confluent.handles import WAIT, Link, finish
 from nbstream_worker.clients.confluent.producer import ConfluentProducer
 from nbstream_worker.clients.connection import Connection
@@ -36,6 +37,7 @@ class ConfluentClient(Client):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._link = Link(connection)
+        self._groups: dict[str, GroupOffsets] = {}
         # With no broker to go to, these only check the options.
         for options in filter(None, (connection.consumer_options, connection.producer_options)):
             self._link.open(kafka.Producer, {"bootstrap.servers": None}, options)
@@ -67,7 +69,7 @@ class ConfluentClient(Client):
         doing: Callable[[K], str],
         ignoring: int | None = None,
     ) -> dict[K, Any]:
-        """Each key's answer. Leaders and coordinators are often missing for a moment."""
+        """Each key's answer. A new topic's leaders are often missing for a moment."""
         deadline = time.monotonic() + WAIT
         while True:
             futures, answers = request(), {}
@@ -121,16 +123,9 @@ class ConfluentClient(Client):
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         if not partitions:
             return {}
-        theirs = [kafka.TopicPartition(*partition) for partition in partitions]
-        wanted = [kafka.ConsumerGroupTopicPartitions(group, theirs)]
-        found = self._ask(
-            lambda: self._admin.list_consumer_group_offsets(wanted, request_timeout=WAIT),
-            "read the group {}".format,
-        )[group].topic_partitions
-        for each in found:
-            if each.error is not None:
-                raise self._link.translate(each.error, f"describe the topic {each.topic}")
-        return {Partition(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
+        if group not in self._groups:
+            self._groups[group] = GroupOffsets(self.connection, group)
+        return self._groups[group].read(partitions)
 
     def _bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
         """Asked here, since on a consumer's connection it would wait behind a fetch."""
@@ -164,6 +159,8 @@ class ConfluentClient(Client):
         )
 
     def close(self) -> None:
+        for group in self._groups.values():
+            group.close()
         finish(lambda: self._admin.__exit__(None, None, None))
 
 
