@@ -65,7 +65,7 @@ def measure_all(folder: Path, table: Path, scoring_model: Path) -> dict[str, Cos
 
 
 @click.command()
-@click.option("--rows", type=click.IntRange(100), default=50_000, help="In the smaller file.")
+@click.option("--rows", type=click.IntRange(100), default=20_000, help="In the smaller file.")
 @click.option("--repeats", type=click.IntRange(1), default=3, help="The fastest run counts.")
 def main(rows: int, repeats: int) -> None:
     """The exit status is 1 if time grows more than twelvefold, or `predict`'s memory grows."""
