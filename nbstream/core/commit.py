@@ -1,10 +1,9 @@
 """One mechanism for every change: ledger entries are replaced, and the counts follow."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from nbstream.core import index, tables
-from nbstream.core.ledger import MESSAGE, Entry, Withdrawal
+from nbstream.core.ledger import MESSAGE, NO_ENTRY, Entry, Withdrawal
 
 Marks = dict[str, tuple[str, str]]
 """Named strings to change, each as (expected, new). An absent mark is ""."""
@@ -57,9 +56,16 @@ class Draft:
         """Replace an entry that was got from this draft. None deletes it."""
         self._after[key] = value
 
+    def is_new(self, key: str) -> bool:
+        return self._stored[key] is None and key not in self._after
+
+    def begin(self, key: str, entry: Entry) -> None:
+        """Put a new message's first entry."""
+        self._before[key], self._after[key] = NO_ENTRY, entry
+
     def finish(self, *, grows: bool = False) -> Commit:
         commit = Commit(grows=grows)
-        delta: tables.Delta = defaultdict(dict)
+        counts = tables.Sum()
         for key, after in self._after.items():
             stored, before = self._stored[key], self._before[key]
             if after is before:
@@ -74,8 +80,8 @@ class Draft:
                 commit.index_add += new - old
                 commit.index_remove += old - new
                 if isinstance(before, Entry):
-                    tables.add_entry(delta, before, -1)
+                    counts.add(before, -1)
             if isinstance(after, Entry):
-                tables.add_entry(delta, after, +1)
-        commit.counts = tables.without_zeros(delta)
+                counts.add(after)
+        commit.counts = counts.delta()
         return commit

@@ -45,7 +45,7 @@ def _meant(record: Record) -> "Mail | None":
 
 def text_of(record: Record) -> str:
     """The text that is read. Of a mail, that is the subject and the body."""
-    mail = mail_of(record)
+    mail = None if record.email is None else mail_of(record)
     text = (record.text or "") if mail is None else f"{mail.subject}\n{mail.body}"
     return text[: limits.TEXT_CHARACTERS]
 

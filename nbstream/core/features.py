@@ -68,9 +68,11 @@ class Featurizer:
 
 def features(tokens: list[str], fields: Fields | None) -> Features:
     """What is learned of a message: its first distinct words, without absurdly long ones."""
-    words: dict[str, int] = Counter(tokens)
-    if len(words) > limits.DISTINCT_WORDS or (
-        max(map(len, words), default=0) > limits.WORD_CHARACTERS
+    words = dict.fromkeys(tokens, 1)
+    if len(words) < len(tokens):
+        words = Counter(tokens)
+    if len("".join(words)) > limits.WORD_CHARACTERS and (
+        len(words) > limits.DISTINCT_WORDS or max(map(len, words)) > limits.WORD_CHARACTERS
     ):
         kept = (item for item in words.items() if len(item[0]) <= limits.WORD_CHARACTERS)
         words = dict(islice(kept, limits.DISTINCT_WORDS))

@@ -26,20 +26,19 @@ def members(key: str, value: Entry | Withdrawal | None) -> set[str]:
         return {f"{WITHDRAWALS}\0{_place(value.spans[-1][1])}\0{key}"}
     if value is None:
         return set()
-    latest = value.standing or (value.claims[0] if value.claims else None)
-    stamp = latest.stamp if latest else value.forgotten
-    if stamp is None:
-        return set()
-    found = {f"{AGE}{value.label or ''}\0{_place(stamp)}\0{key}"}
-    for claim in value.claims:
-        if claim.source is not None and not claim.withdrawn:
-            found.add(f"{BY_SOURCE}{claim.source}\0{claim.stamp[0]:012x}\0{key}")
+    if not value.claims:
+        return {f"{AGE}\0{_place(value.forgotten)}\0{key}"} if value.forgotten else set()
+    latest = value.standing or value.claims[0]
+    found = {f"{AGE}{value.label or ''}\0{_place(latest.stamp)}\0{key}"}
+    for stamp, source, _, _, withdrawn in value.claims:
+        if source is not None and not withdrawn:
+            found.add(f"{BY_SOURCE}{source}\0{stamp[0]:012x}\0{key}")
     return found
 
 
 def _place(stamp: Stamp) -> str:
     """A string that sorts as the stamp does. A space sorts before any topic's characters."""
-    return "{:012x}{} {:05x}{:016x}".format(*stamp)
+    return "%012x%s %05x%016x" % stamp  # noqa: UP031 - twice as fast
 
 
 def span(section: str, name: str = "", since: int = 0, before: int | None = None) -> Span:

@@ -72,10 +72,18 @@ class Entry(NamedTuple):
         return spare
 
     @property
+    def counted(self) -> tuple[str, Features] | None:
+        """The class that counts this message and the content that it counts, if one does."""
+        for _, _, label, content, withdrawn in self.claims:
+            if not withdrawn:
+                content = content or self.content
+                return None if label is None or content is None else (label, content)
+        return None
+
+    @property
     def label(self) -> str | None:
-        """The class that counts this message, if one does."""
-        standing = self.standing
-        return standing.label if standing and self.content is not None else None
+        counted = self.counted
+        return None if counted is None else counted[0]
 
     def claim(self, claim: Claim, answer: Answer | None = None) -> "Entry":
         if self.forgotten is not None and claim.stamp < self.forgotten:
@@ -104,14 +112,16 @@ class Entry(NamedTuple):
         return self if claims == self.claims else self._replace(claims=claims)
 
     def encode(self) -> bytes:
-        contents: list[Features] = []
+        contents: list[object] = []
         claims = []
         for stamp, source, label, content, withdrawn in self.claims:
-            if content is not None and content not in contents:
-                contents.append(content)
-            place = None if content is None else contents.index(content)
-            claims.append((stamp, source, label, place, int(withdrawn)))
-        stored = orjson.dumps((claims, contents, self.forgotten, self.answer), default=tuple)
+            place = None
+            if content is not None:
+                if content not in contents:
+                    contents.append(content[:])  # orjson writes only plain tuples.
+                place = contents.index(content)
+            claims.append((stamp, source, label, place, 1 if withdrawn else 0))
+        stored = orjson.dumps((claims, contents, self.forgotten, self.answer and self.answer[:]))
         return zlib.compress(stored, 1) if len(stored) > _COMPRESS_ABOVE else stored
 
     @classmethod

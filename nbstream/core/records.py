@@ -18,6 +18,8 @@ Fields = dict[str, float | str]
 FORGET = "forget"
 RETRACT = "retract"
 
+_PLAIN = frozenset(("id", "text", "label", "source"))
+
 
 @dataclass(slots=True)
 class Record:
@@ -132,7 +134,10 @@ def parse(data: Mapping[str, Any]) -> Record:
         return record
 
     record.label = name(get("label"), "label", limits.LABEL_BYTES)
-    record.source = name(get("source"), "source", limits.SOURCE_BYTES)
+    if "source" in data:
+        record.source = name(get("source"), "source", limits.SOURCE_BYTES)
+    if text is not None and _PLAIN.issuperset(data):
+        return record
     if (meta := get("meta")) is not None:
         record.meta = _meta(meta)
     if get("action") not in (None, ""):

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from math import isnan
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -112,25 +113,18 @@ class Scorer:
         decided = self.scoring.policy.decide(counts, calibration, scores, best, confidence)
         return Judged(scores, odds / odds.sum(axis=0), best, confidence, decided)
 
-    def observe(self, counts: Counts, scores: Floats) -> list[str | None]:
-        """The cells that record these scores. A model of one class has none worth recording."""
-        if len(scores) < 2:
-            return [None] * scores.shape[1]
-        epoch = counts.observations.open_epoch(self.name)
-        return [
-            observations.cell(self.name, epoch, bin, counts.labels[best])
-            for bin, best in zip(_bins(scores).tolist(), scores.argmax(0).tolist(), strict=True)
-        ]
-
-    def answers(
-        self, counts: Counts, records: Sequence[Record], tokens: Sequence[list[str]]
-    ) -> Sequence[Answer | None]:
+    def answers(self, counts: Counts, scores: Floats) -> Sequence[Answer | None]:
         """What the ledger keeps of the scores that messages get just before they are learned."""
-        if not counts.labels:
-            return [None] * len(records)
-        scores = self.log_scores(counts, records, tokens)
-        labels = map(counts.labels.__getitem__, scores.argmax(axis=0).tolist())
-        return list(map(Answer, labels, self.observe(counts, scores)))
+        if len(scores) < 2:  # A model of one class has no score worth recording.
+            return [Answer(*counts.labels) if counts.labels else None] * scores.shape[1]
+        epoch = counts.observations.open_epoch(self.name)
+
+        @cache
+        def answer(best: int, bin: int) -> Answer:
+            label = counts.labels[best]
+            return Answer(label, observations.cell(self.name, epoch, bin, label))
+
+        return list(map(answer, scores.argmax(axis=0).tolist(), _bins(scores).tolist()))
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         found = self.scoring.policy.warnings(counts, self.calibration(counts))

@@ -1,8 +1,11 @@
 """The tables of integers that make a model, and what one ledger entry adds to them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from nbstream.core import fields
+from nbstream.core.features import Features
 from nbstream.core.ledger import Entry
 
 DOCUMENTS = "documents"
@@ -24,6 +27,10 @@ SCORES = "scores"
 
 Delta = dict[str, dict[str, int]]
 
+_Counted = tuple[Features, str | None]
+"""A message's content, and its cell in the score table."""
+_MOST_WAITING = 1000
+
 
 def names(labels: Iterable[str]) -> list[str]:
     """Every table that a model with these classes can have."""
@@ -31,38 +38,61 @@ def names(labels: Iterable[str]) -> list[str]:
     return [DOCUMENTS, SOURCES, DISAGREEMENTS] + [f"{k}:{c}" for c in labels for k in kinds]
 
 
-def add_entry(delta: Delta, entry: Entry, sign: int) -> None:
-    """Add an entry's counts to a default dictionary of tables, or with -1 take them away."""
-    label, content = entry.label, entry.content
-    if label is not None and content is not None:
-        _add(delta[DOCUMENTS], label, sign)
-        words, repeats = delta[f"{WORDS}:{label}"], delta[f"{REPEATS}:{label}"]
-        for word, count in content.words.items():
-            words[word] = words.get(word, 0) + sign * count
-            if count > 1:
-                _add(repeats, word, sign * (count - 1))
-        if content.fields:
-            for cell, count in fields.cells(content.fields):
-                _add(delta[f"{FIELDS}:{label}"], cell, sign * count)
-        if entry.answer and entry.answer.observation:
-            _add(delta[f"{SCORES}:{label}"], entry.answer.observation, sign)
+class Sum:
+    """What some entries add to the counts, less what others take away.
 
-    seen: set[str] = set()
-    for claim in entry.claims:
-        if claim.source is not None and not claim.withdrawn and claim.source not in seen:
-            seen.add(claim.source)
-            _add(delta[SOURCES], claim.source, sign)
-            if entry.answer and entry.answer.label != claim.label:
-                _add(delta[DISAGREEMENTS], claim.source, sign)
+    Words wait in lists and are counted many messages at a time, which `Counter` does in C.
+    """
 
+    def __init__(self) -> None:
+        self._tables: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._waiting: defaultdict[tuple[str, int], list[_Counted]] = defaultdict(list)
 
-def _add(table: dict[str, int], key: str, amount: int) -> None:
-    table[key] = table.get(key, 0) + amount
+    def add(self, entry: Entry, sign: int = 1) -> None:
+        claims, _, answer = entry
+        if (counted := entry.counted) is not None:
+            label, content = counted
+            waiting = self._waiting[label, sign]
+            waiting.append((content, answer and answer.observation))
+            if len(waiting) >= _MOST_WAITING:
+                self._count(label, sign)
+        seen: tuple[str, ...] = ()
+        for _, source, said, _, withdrawn in claims:
+            if source is not None and not withdrawn and source not in seen:
+                seen += (source,)
+                self._tables[SOURCES][source] += sign
+                if answer and answer.label != said:
+                    self._tables[DISAGREEMENTS][source] += sign
 
+    def delta(self) -> Delta:
+        """With no cell that is zero, and no table that is empty."""
+        for label, sign in list(self._waiting):
+            self._count(label, sign)
+        cleaned = {
+            name: dict(table) if all(table.values()) else {k: n for k, n in table.items() if n}
+            for name, table in self._tables.items()
+        }
+        return {name: table for name, table in cleaned.items() if table}
 
-def without_zeros(delta: Delta) -> Delta:
-    cleaned = {
-        name: table if all(table.values()) else {key: n for key, n in table.items() if n}
-        for name, table in delta.items()
-    }
-    return {name: table for name, table in cleaned.items() if table}
+    def _count(self, label: str, sign: int) -> None:
+        waiting = self._waiting.pop((label, sign))
+        bags = [content.words for content, _ in waiting]
+        self._tables[DOCUMENTS][label] += sign * len(waiting)
+        self._tally(f"{WORDS}:{label}", chain(*bags), sign)
+        words, repeats = self._tables[f"{WORDS}:{label}"], self._tables[f"{REPEATS}:{label}"]
+        repeated = (bag.items() for bag in bags if sum(bag.values()) > len(bag))
+        for word, count in [each for items in repeated for each in items if each[1] > 1]:
+            words[word] += sign * (count - 1)
+            repeats[word] = repeats.get(word, 0) + sign * (count - 1)
+        self._tally(f"{SCORES}:{label}", [cell for _, cell in waiting if cell], sign)
+        for content, _ in waiting:
+            if content.fields:
+                table = self._tables[f"{FIELDS}:{label}"]
+                for cell, count in fields.cells(content.fields):
+                    table[cell] += sign * count
+
+    def _tally(self, name: str, cells: Iterable[str], sign: int) -> None:
+        if sign > 0:
+            self._tables[name].update(cells)
+        else:
+            self._tables[name].subtract(Counter(cells))

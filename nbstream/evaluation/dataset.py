@@ -59,11 +59,11 @@ def load(records: Iterable[Record], featurizer: Featurizer) -> Dataset:
 
 def delta_of(examples: Iterable[Example]) -> tables.Delta:
     """What learning these adds to the counts."""
-    delta: tables.Delta = defaultdict(dict)
+    total = tables.Sum()
     for record, tokens, label in examples:
         claim = Claim(_ANY_TIME, None, label, features(tokens, record.fields))
-        tables.add_entry(delta, Entry((claim,)), +1)
-    return {name: table for name, table in delta.items() if table}
+        total.add(Entry((claim,)))
+    return total.delta()
 
 
 class _Ledger:

@@ -157,7 +157,8 @@ class Prequential(Method):
                 for scorer, answers in zip(scorers, results, strict=True):
                     predictions = scorer.predict(counts, records, tokens, _MODEL, len(held))
                     scores = np.array([*predictions[0].log_scores.values()]).reshape(-1, 1)
-                    observations += filter(None, scorer.observe(counts, scores))
+                    said = filter(None, scorer.answers(counts, scores))
+                    observations += (each.observation for each in said if each.observation)
                     if id in columns:
                         answers.put([columns[id]], predictions)
             if example is not None:

@@ -1,6 +1,5 @@
 """Backups, restores and moves: the ledger is copied, and the rest is worked out from it."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 from nbstream.core import index, tables
@@ -31,7 +30,7 @@ def copy(source: Whole, destination: Whole, *, overwrite: bool = False) -> tuple
 
 def add_up(ledger: Mapping[str, bytes], where: str) -> tuple[Sums, dict[str, Withdrawal]]:
     """A ledger's counts and index, and its withdrawals that cover a label which still stands."""
-    delta: tables.Delta = defaultdict(dict)
+    total = tables.Sum()
     members: set[str] = set()
     withdrawals: dict[str, Withdrawal] = {}
     unfinished: dict[str, Withdrawal] = {}
@@ -42,12 +41,12 @@ def add_up(ledger: Mapping[str, bytes], where: str) -> tuple[Sums, dict[str, Wit
             if not isinstance(value, Entry):
                 withdrawals[key.removeprefix(SOURCE)] = value
                 continue
-            tables.add_entry(delta, value, +1)
+            total.add(value)
             for claim in value.claims:
                 withdrawal = withdrawals.get(claim.source or "")
                 if withdrawal and not claim.withdrawn and withdrawal.covers(claim.stamp):
                     unfinished[f"{SOURCE}{claim.source}"] = withdrawal
-        checks.check_tables(counts := tables.without_zeros(delta))
+        checks.check_tables(counts := total.delta())
     except (BadModel, ValueError, ArithmeticError):
         raise BadModel(f"{where} has a damaged entry in its ledger; restore a backup") from None
     return Sums(counts, members), unfinished

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from nbstream.core import content, ledger, limits
 from nbstream.core.commit import Draft, Marks
 from nbstream.core.features import Features, features
-from nbstream.core.ledger import MESSAGE, SOURCE, Answer, Claim, Stamp
+from nbstream.core.ledger import MESSAGE, SOURCE, Answer, Claim, Entry, Stamp
 from nbstream.core.records import FORGET, Record
 from nbstream.core.results import Receipt
 from nbstream.errors import StoreUnavailable
@@ -32,6 +32,7 @@ class Lesson:
     """A reason to reject it, whatever the ledger holds."""
     tokens: list[str] | None = None
     content: Features | None = None
+    size: int = 0
 
     @property
     def forgets_source(self) -> bool:
@@ -125,69 +126,68 @@ class Teacher:
             finally:
                 yield receipts  # They are true even if the store went away since.
 
-    def receipt(self, record: Record, outcome: str, reason: str | None = None) -> Receipt:
-        store = self._store
+    def receipt(
+        self, record: Record, outcome: str, reason: str | None, predicted: str | None = None
+    ) -> Receipt:
         return Receipt(
             record.id,
             record.label,
             record.source,
             outcome,
-            store.name,
-            store.version,
-            action=record.action,
-            reason=reason,
-            meta=record.meta,
+            self._store.name,
+            self._store.version,
+            predicted,
+            record.action,
+            reason,
+            None,
+            record.meta,
         )
 
     def refusal(self, lesson: Lesson, now: int) -> str | None:
         """Why a lesson is rejected, as far as that does not depend on the model's state."""
-        label = lesson.record.label
+        record, sent = lesson.record, lesson.stamp[0]
         if lesson.refusal is not None:
             return lesson.refusal
-        if lesson.stamp[0] > now + limits.FUTURE_MS:
+        if sent > now + limits.FUTURE_MS:
             return f"the timestamp is more than {limits.FUTURE_MS // 60_000} minutes in the future"
-        if (lesson.record.since or 0) > lesson.stamp[0]:
+        if record.since and record.since > sent:
             return "since is later than the record's own time"
-        if self._labels and label is not None and label not in self._labels:
+        if self._labels and record.label is not None and record.label not in self._labels:
             return "the label is not one of those in --labels"
-        return content.refusal(lesson.record)
+        return None if record.email is None else content.refusal(record)
 
     def _prepare(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
         """Make features for as many lessons as one commit might take."""
-        words = 0
+        words, tokens = 0, self._model.featurizer.tokens
         for count, lesson in enumerate(lessons, 1):
-            if lesson.content is None and lesson.refusal is None and lesson.record.has_content:
-                lesson.tokens = self._model.featurizer.tokens(lesson.record)
-                lesson.content = features(lesson.tokens, lesson.record.fields)
-            words += len(lesson.content.words) if lesson.content else 0
-            if words >= WORDS_PER_COMMIT or lesson.forgets_source:
+            record = lesson.record
+            if lesson.content is None and lesson.refusal is None and record.has_content:
+                lesson.tokens = tokens(record)
+                lesson.content = features(lesson.tokens, record.fields)
+                lesson.size = lesson.content.size
+            words += lesson.size
+            if words >= WORDS_PER_COMMIT or (record.id is None and lesson.forgets_source):
                 return lessons[:count]
         return lessons
 
     def _decide(self, lessons: Sequence[Lesson]) -> tuple[Draft, list[Receipt]]:
         """Work out the first lessons' outcomes, as many as fit into one commit."""
         records = [lesson.record for lesson in lessons]
-        keys = list(
-            {MESSAGE + record.id for record in records if record.id is not None}
-            | {SOURCE + record.source for record in records if record.source is not None}
-        )
-        draft = Draft(dict(zip(keys, self._store.read(keys), strict=True)))
-        tokens = [lesson.tokens or [] for lesson in lessons]
-        answers = self._model.scorer.answers(self._store.counts, records, tokens)
+        keys = [None if record.id is None else MESSAGE + record.id for record in records]
+        sources = {SOURCE + record.source for record in records if record.source is not None}
+        read = [*dict.fromkeys(filter(None, keys)), *sources]
+        draft = Draft(dict(zip(read, self._store.read(read), strict=True)))
         now = now_ms()
         horizon = self._store.window.horizon(now)
         classes = set(self._store.counts.labels)
 
         receipts: list[Receipt] = []
         words = 0
-        for lesson, answer in zip(lessons, answers, strict=True):
-            record = lesson.record
-            if lesson.content is None:
-                answer = None
-            elif answer and self._fair and not self._fair.fullmatch(record.source or ""):
-                answer = Answer(answer.label)
-            known = None if record.id is None else draft.entry(MESSAGE + record.id).content
-            words += sum(content.size for content in (known, lesson.content) if content)
+        for lesson, key, answer in zip(lessons, keys, self._answers(lessons), strict=True):
+            record, new = lesson.record, key is not None and draft.is_new(key)
+            words += lesson.size
+            if key is not None and not new and (known := draft.entry(key).content):
+                words += known.size
             if words > WORDS_PER_COMMIT and receipts:
                 # Reading far more entries than a commit takes would be wasted.
                 self._stride = min(2 * len(receipts), RECORDS_PER_COMMIT)
@@ -200,14 +200,24 @@ class Teacher:
                     reason = f"the model already has {limits.CLASSES:,} classes"
                 else:
                     classes.add(record.label)
-            outcome = "rejected" if reason else self._apply(draft, lesson, answer)
-            receipts.append(self.receipt(record, outcome, reason))
-            if answer is not None:
-                receipts[-1].predicted = answer.label
+            outcome = "rejected" if reason else self._apply(draft, lesson, answer, new=new)
+            receipts.append(self.receipt(record, outcome, reason, answer and answer.label))
         self._stride = min(2 * self._stride, RECORDS_PER_COMMIT)
         return draft, receipts
 
-    def _apply(self, draft: Draft, lesson: Lesson, answer: Answer | None) -> str:
+    def _answers(self, lessons: Sequence[Lesson]) -> list[Answer | None]:
+        records = [lesson.record for lesson in lessons]
+        tokens = [lesson.tokens or [] for lesson in lessons]
+        scorer, counts = self._model.scorer, self._store.counts
+        answers = scorer.answers(counts, scorer.log_scores(counts, records, tokens))
+        if fair := self._fair:
+            answers = [
+                answer if not answer or fair.fullmatch(r.source or "") else Answer(answer.label)
+                for r, answer in zip(records, answers, strict=True)
+            ]
+        return [lesson.content and each for lesson, each in zip(lessons, answers, strict=True)]
+
+    def _apply(self, draft: Draft, lesson: Lesson, answer: Answer | None, *, new: bool) -> str:
         record, stamp = lesson.record, lesson.stamp
         if record.id is None:
             key = f"{SOURCE}{record.source}"
@@ -215,9 +225,8 @@ class Teacher:
             return "forgotten"
 
         key = MESSAGE + record.id
-        before = draft.entry(key)
         if record.action == FORGET:
-            draft.put(key, after := before.forget(stamp))
+            draft.put(key, after := draft.entry(key).forget(stamp))
             return "superseded" if after.standing else "forgotten"
 
         withdrawn = record.source is not None and (
@@ -226,5 +235,9 @@ class Teacher:
         claim = Claim(stamp, record.source, record.label, lesson.content, withdrawn)
         if record.label is None:
             claim = claim._replace(withdrawn=True)
+        elif new and lesson.content and not withdrawn:  # By far the most common case.
+            draft.begin(key, Entry((claim,), None, answer))
+            return "learned"
+        before = draft.entry(key)
         draft.put(key, after := before.claim(claim, answer))
         return ledger.outcome(before, after, claim)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+import hiredis
 import redis
 from redis import exceptions
 from redis.backoff import NoBackoff
@@ -65,7 +66,9 @@ class Server:
     def call(self, *command: Argument) -> Any:
         if not self._connection.is_connected:
             raise redis.ConnectionError("the connection was interrupted")
-        self._connection.send_command(*command)
+        # `send_command` would first go through thousands of arguments in Python.
+        packed = hiredis.pack_command(command)  # type: ignore[arg-type]
+        self._connection.send_packed_command([packed], check_health=False)
         return self._connection.read_response()
 
     def ask(self, *command: Argument) -> Any:

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import takewhile
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from nbstream.core.commit import Commit, Marks
@@ -82,7 +83,7 @@ class Batch:
 
     def decode(self) -> None:
         """Sort the records into questions, lessons and dead letters, skipping what is done."""
-        topics, paths = self._pipeline.topics, self._pipeline.paths or None
+        topics, paths, now = self._pipeline.topics, self._pipeline.paths or None, now_ms()
         for number, run in enumerate(self.runs):
             fetched, published = run.fetched, run.cursor.published
             for place, offset in enumerate(fetched.offsets):
@@ -97,11 +98,11 @@ class Batch:
                 if record is None:
                     continue
                 if record.teaches:
-                    self._sort_lesson(number, place, record)
+                    self._sort_lesson(number, place, record, now)
                 elif offset >= published:
                     run.questions[place] = record
 
-    def _sort_lesson(self, number: int, place: int, record: Record) -> None:
+    def _sort_lesson(self, number: int, place: int, record: Record, now: int) -> None:
         pipeline, run = self._pipeline, self.runs[number]
         fetched, cursor, offset = run.fetched, run.cursor, run.fetched.offsets[place]
         lesson = Lesson(record, (max(0, fetched.timestamps[place]), *fetched.partition, offset))
@@ -110,7 +111,7 @@ class Batch:
             # Claiming a label must not get a message past the filter.
             if record.has_content and offset >= cursor.published:
                 run.questions[place] = record
-        reason = pipeline.teacher.refusal(lesson, now_ms())
+        reason = pipeline.teacher.refusal(lesson, now)
         if reason is None and offset >= cursor.applied:
             run.waiting.append(_Waiting(number, place, lesson))
         elif offset >= cursor.published:
@@ -124,7 +125,7 @@ class Batch:
             for run in self.runs
         ]
         # The counts would be the same in any order, but receipts read better in the order sent.
-        order = list(heapq.merge(*queues, key=lambda each: each.lesson.stamp))
+        order = list(heapq.merge(*queues, key=attrgetter("lesson.stamp")))
         committed = 0
 
         def marks(done: int) -> Marks:
@@ -170,7 +171,7 @@ class Batch:
                 )
                 outputs += answers
                 self.verdicts += verdicts
-            for place, receipt in sorted(run.receipts, key=lambda each: each[0]):
+            for place, receipt in sorted(run.receipts, key=itemgetter(0)):
                 if place < stop:
                     outputs.append(wire.answer(topics.receipts, receipt, run.fetched, place))
                     self.outcomes[receipt.outcome] += 1

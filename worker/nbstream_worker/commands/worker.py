@@ -1,5 +1,6 @@
 """`nbstream worker`."""
 
+import gc
 import signal
 import threading
 from contextlib import nullcontext
@@ -127,6 +128,10 @@ def worker(
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
+
+    # A batch makes many containers and no cycles. By default they would be traced again and again.
+    gc.freeze()
+    gc.set_threshold(200_000)
 
     health, metrics = Health(stuck_after), Metrics()
     with serving(http_host, http_port, health, metrics.registry) if http_port else nullcontext():
