@@ -30,7 +30,7 @@ def plural(count: int, noun: str) -> str:
 
 def write_json(values: Iterable[Any]) -> None:
     """One value a line."""
-    lines = (orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE) for value in values)
+    lines = (orjson.dumps(value) + b"\n" for value in values)
     click.echo(b"".join(lines), nl=False)
 
 

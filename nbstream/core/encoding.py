@@ -14,6 +14,7 @@ from nbstream.core import verdicts
 from nbstream.core.arrays import Floats, Ints
 from nbstream.core.records import Record
 from nbstream.core.scoring import Judged
+from nbstream.core.spelling import spell_each
 
 
 def literal(value: Any) -> bytes:
@@ -38,7 +39,7 @@ def encode(
     ) % (by_class, by_class, literal(model), version, ending)
     names = np.array(list(map(orjson.dumps, verdicts.names(labels))), object)
     columns = zip(
-        [orjson.dumps(record.id) for record in records],
+        spell_each([record.id for record in records]),
         _chosen(names, judged.best),
         _chosen(names, judged.verdicts),
         *map(_numbers, (judged.confidence, *judged.scores, *judged.probabilities)),

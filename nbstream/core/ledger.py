@@ -14,6 +14,7 @@ import orjson
 
 from nbstream.core import limits
 from nbstream.core.features import Features
+from nbstream.core.spelling import spell
 from nbstream.errors import BadModel
 
 Stamp = tuple[int, str, int, int]
@@ -121,7 +122,7 @@ class Entry(NamedTuple):
                     contents.append(content[:])  # orjson writes only plain tuples.
                 place = contents.index(content)
             claims.append((stamp, source, label, place, 1 if withdrawn else 0))
-        stored = orjson.dumps((claims, contents, self.forgotten, self.answer and self.answer[:]))
+        stored = spell((claims, contents, self.forgotten, self.answer and self.answer[:]))
         return zlib.compress(stored, 1) if len(stored) > _COMPRESS_ABOVE else stored
 
     @classmethod

@@ -7,12 +7,11 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
-import orjson
-
 from nbstream.core import limits, records, verdicts
 from nbstream.core.encoding import encode, literal
 from nbstream.core.records import Paths, Record
 from nbstream.core.results import Prediction, Receipt
+from nbstream.core.spelling import spell
 from nbstream.errors import BadRecord
 from nbstream.model.model import Model
 from nbstream_worker.clients.base import Fetched, Headers, Outgoing, Partition
@@ -74,7 +73,7 @@ def answer(topic: str, result: Prediction | Receipt, fetched: Fetched, place: in
     key = fetched.keys[place]
     if key is None and result.id is not None:
         key = result.id.encode()
-    return topic, key, orjson.dumps(spelled), None
+    return topic, key, spell(spelled), None
 
 
 def predictions(
