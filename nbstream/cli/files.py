@@ -22,7 +22,8 @@ skip_bad_rows: options.Decorator[Any] = options.option(
 
 
 report: options.Decorator[Any] = options.option(
-    "--report",
+    "--forwarded",
+    "report",
     is_flag=True,
     help="Each mail is a report: read the message that is attached to it, not the wrapper.",
 )

@@ -63,7 +63,8 @@ def train(
             rows = files.good_records(inputs, "Counting words")
             counted = (row for row in rows if not labels or row.label in labels)
             model = Model(store, with_frequent_words(settings, counted), window=window)
-        teacher = Teacher(model, labels)
+        # Messages that all have one label are no sample of the stream.
+        teacher = Teacher(model, labels, calibration_sources=() if label else None)
         try:
             with teacher.writing():
                 for batch in files.batches(files.good_records(inputs, "Learning")):

@@ -16,26 +16,34 @@ Measure = Callable[[Ints, Ints], tuple[Ints, Ints]]
 A word with no counts has no amount.
 """
 
+_NO_VALUE = np.iinfo(np.int64).min
+
 
 class Tally:
     def __init__(self, measure: Measure, slots: int) -> None:
-        self._measure, self._slots = measure, slots
-        self._amounts: dict[int, Ints] = {}
+        self._measure = measure
+        self._values: Ints = np.zeros(0, np.int64)
+        self._amounts: Ints = np.zeros((slots, 0), np.int64)
 
     def add(self, cells: Ints, sign: int) -> None:
         """Add some words, given as their occurrences and their repeats, or take them away."""
         occurrences, repeats = cells
         values, amounts = self._measure(occurrences, occurrences - repeats)
         slots, words = np.nonzero(amounts)
-        distinct, places = np.unique(values[slots, words], return_inverse=True)
-        sums = np.zeros((len(distinct), self._slots), np.int64)
-        np.add.at(sums, (places, slots), sign * amounts[slots, words])
-        for value, change in zip(distinct.tolist(), sums, strict=True):
-            if (total := change + self._amounts.pop(value, 0)).any():
-                self._amounts[value] = total
+        values = values[slots, words]
+        places = self._values.searchsorted(values)
+        if (new := values[np.append(self._values, _NO_VALUE)[places] != values]).size:
+            self._make_room(np.unique(new), values)
+            places = self._values.searchsorted(values)
+        np.add.at(self._amounts, (slots, places), sign * amounts[slots, words])
+
+    def _make_room(self, new: Ints, needed: Ints) -> None:
+        kept = self._amounts.any(axis=0) | np.isin(self._values, needed)
+        places = self._values[kept].searchsorted(new)
+        self._values = np.insert(self._values[kept], places, new)
+        self._amounts = np.insert(self._amounts[:, kept], places, 0, axis=1)
 
     def read(self) -> tuple[Ints, Ints]:
         """The values, in order so that every replica rounds alike, and a line of amounts a slot."""
-        values = sorted(self._amounts)
-        amounts = np.array([self._amounts[value] for value in values], np.int64)
-        return np.array(values, np.int64), amounts.reshape(-1, self._slots).T
+        used = self._amounts.any(axis=0)
+        return self._values[used], self._amounts[:, used]

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import click
-import orjson
 
 from nbstream.cli import files, options
 from nbstream.cli.terminal import plural, say
 from nbstream.core.records import Record
+from nbstream.core.spelling import spell
 from nbstream.errors import NbstreamError
 from nbstream.readers import Inputs, ReadOptions
 from nbstream_worker import clients, logs
 from nbstream_worker.clients.base import BrokerError, Connection, Outgoing
 from nbstream_worker.commands import options as kafka_options
+from nbstream_worker.origins import OWN_LAYOUT
 from nbstream_worker.topics import Topics, ensure
 
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 16 * 2**20
@@ -86,9 +87,10 @@ def _batches(records: Iterable[Record], topics: Topics) -> Iterator[list[Outgoin
     batch: list[Outgoing] = []
     size = 0
     for record in records:
-        topic = topics.feedback if record.teaches else topics.messages
-        value = orjson.dumps(record.to_json())
-        outgoing: Outgoing = topic, (record.id or record.source or "").encode(), value, None
+        key, value = (record.id or record.source or "").encode(), spell(record.to_json())
+        outgoing: Outgoing = topics.messages, key, value, None
+        if record.teaches:
+            outgoing = topics.feedback, key, value, [OWN_LAYOUT]
         if record.id is None:
             # A source's forget concerns every partition, so only its time can keep its place.
             for part in (batch, [outgoing]):
