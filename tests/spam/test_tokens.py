@@ -43,7 +43,7 @@ def mail_tokens(mail):
         (
             "WINNER! Call 0871 now!",
             "winner|!|call|0871|now|winner !|! call|call 0871|0871 now|now !|stem:winne|shape:9999"
-            "|first:winner|last:!|characters:16|tokens:4|digits:4",
+            "|first:winner|last:!|characters:16|tokens:6|digits:4",
         ),
         (
             "中奖了 £5",
@@ -53,7 +53,7 @@ def mail_tokens(mail):
         (
             "मुफ़्त ५० क्\u200dष",
             "मुफ़्त|५०|क्\u200dष|मुफ़्त ५०|५० क्\u200dष|stem:मुफ़्|shape:99|first:मुफ़्त"
-            "|last:क्\u200dष|characters:12|tokens:2|digits:2",
+            "|last:क्\u200dष|characters:12|tokens:3|digits:2",
         ),
         ("ฟรีน้ำ", "ฟ|รี|น้|ำ|ฟรี|รีน้|น้ำ|first:ฟ|last:ำ|characters:6|tokens:4|digits:0"),
     ],

@@ -22,6 +22,7 @@ _SPELLING = regex.compile(
 )
 _COMBINING = regex.compile(r"[\u0300-\u036f]")
 _PILED_MARKS = regex.compile(r"[\u0300-\u036f]{3,}")
+_PHONETIC = regex.compile(r"\p{Block=IPA_Extensions}")
 _STYLES = (
     "LATIN LETTER SMALL CAPITAL",
     "NEGATIVE CIRCLED LATIN CAPITAL LETTER",
@@ -53,6 +54,8 @@ def plain(text: str) -> str:
     if styled.search(beyond_ascii(text)):
         text = text.translate(table)
     text = unicodedata.normalize("NFKC", text)
+    if _PHONETIC.search(beyond_ascii(text)):
+        text = _PHONETIC.sub(lambda found: latin_twins().get(found[0], found[0]), text)
     # NFKC takes one everyday vowel of Thai and of Lao apart.
     return unmix(text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3"))
 
@@ -60,7 +63,7 @@ def plain(text: str) -> str:
 @cache
 def _styled() -> tuple[regex.Pattern[str], dict[int, str]]:
     """The styled letters and digits that NFKC does not make plain, found by their names."""
-    table = {twin: letter for twin, letter in latin_twins().items() if "\u0250" <= twin < "\u02b0"}
+    table = {}
     for style in _STYLES:
         for letter in ascii_uppercase:
             with suppress(KeyError):
