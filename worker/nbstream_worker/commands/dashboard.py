@@ -1,0 +1,96 @@
+"""`nbstream dashboard`."""
+
+import re
+from importlib.util import find_spec
+
+import click
+
+from nbstream import secrets
+from nbstream.cli import options
+from nbstream.cli.options import option
+from nbstream.cli.terminal import say
+from nbstream.core.records import Paths
+from nbstream.core.scoring import Scoring
+from nbstream.errors import BadSettings
+from nbstream.stores.base import Store
+from nbstream_worker import logs
+from nbstream_worker.clients.base import Connection
+from nbstream_worker.commands import options as kafka_options
+from nbstream_worker.topics import Topics
+
+
+def _hosts(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:
+    hosts = tuple(name.lower() for name in options.names(context, parameter, value))
+    for host in hosts:
+        if not re.fullmatch(r"[\w.*-]+", host, re.ASCII):
+            raise click.BadParameter(f"{host!r} is not a host's name; leave out scheme and port")
+    return hosts
+
+
+@click.command()
+@kafka_options.connection
+@options.store
+@kafka_options.topics
+@option("--group", help="The consumer group. The default is PREFIX.MODEL.")
+@options.paths
+@options.scoring
+@options.source
+@option("--host", default="127.0.0.1", help="The address to serve on. All but loopback need a token.")
+@option("--port", type=click.IntRange(0, 65535), default=8080, help="The port. 0 takes a free one.")
+@option("--token", help="The secret that visitors must give. Set it in the environment.")
+@option("--token-file", metavar="PATH", help="A file with that secret.")
+@option(
+    "--allowed-hosts",
+    callback=_hosts,
+    metavar="A,*.B",
+    help="The names by which the page is reached, as through a proxy. localhost always is one.",
+)
+@option("--read-only", is_flag=True, help="Send no labels and no actions.")
+def dashboard(
+    connection: Connection,
+    store: Store,
+    topics: Topics,
+    group: str | None,
+    paths: Paths,
+    scoring: Scoring,
+    source: str | None,
+    host: str,
+    port: int,
+    token: str | None,
+    token_file: str | None,
+    allowed_hosts: tuple[str, ...],
+    read_only: bool,
+) -> None:
+    """Serve a web page to watch and correct the model, until Ctrl-C.
+
+    Give the same topic, field and scoring options as the workers have. Its labels have the source
+    "dashboard", unless --source names another.
+    """
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise BadSettings("the dashboard needs its extra: pip install 'nbstream[dashboard]'")
+    from nbstream_worker.dashboard import server
+    from nbstream_worker.dashboard.app import Dashboard
+    from nbstream_worker.dashboard.desk import Desk
+    from nbstream_worker.dashboard.guard import Access
+    from nbstream_worker.dashboard.replica import Replica
+    from nbstream_worker.dashboard.traffic import Traffic
+    from nbstream_worker.dashboard.watcher import Watcher
+
+    secret = secrets.either("--token", token, token_file)
+    if secret and not re.fullmatch(r"[!-~]+", secret.reveal()):
+        raise BadSettings("a token is printable ASCII without spaces, as HTTP headers are")
+    if secret is None and any("*" in name for name in allowed_hosts):
+        raise BadSettings("a * in --allowed-hosts lets other sites in, so it needs a token")
+    logs.configure("info")
+    traffic = Traffic(store.name, scoring.policy.positive_label)
+    watcher = Watcher(connection, topics, group or f"{topics.prefix}.{store.name}", traffic)
+    parts = Dashboard(
+        Access((*allowed_hosts, host.lower()), secret, read_only),
+        traffic,
+        watcher,
+        Replica(store, scoring),
+        Desk(connection, topics, paths, source or "dashboard", watcher, traffic),
+    )
+    with server.listen(host, port, has_token=secret is not None) as listener:
+        say(f"The dashboard is at {server.address(listener)}")
+        server.serve(parts, listener)

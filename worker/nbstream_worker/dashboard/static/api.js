@@ -1,0 +1,39 @@
+// The server's routes. Addresses are relative, so a proxy may put the page under any path.
+
+const PATIENCE_MS = 60_000;
+
+async function ask(address, options) {
+  let response;
+  try {
+    response = await fetch(`api/${address}`, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+  } catch {
+    throw new Error("The dashboard's server does not answer.");
+  }
+  const body = await response.json().catch(() => null);
+  if (response.ok && body) return body;
+  const reason = body?.error ?? `the server answered with status ${response.status}`;
+  throw Object.assign(new Error(sentence(reason)), { status: response.status });
+}
+
+export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+
+export const get = (name, query = {}) => ask(`${name}?${new URLSearchParams(query)}`);
+
+export const post = (name, body) =>
+  ask(name, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  });
+
+/** Makes a function that drops its answer, or its error, if it has been called again meanwhile. */
+export function latestOnly() {
+  let calls = 0;
+  return async (promise, use, fail = () => {}) => {
+    const call = ++calls;
+    const [outcome] = await Promise.allSettled([promise]);
+    if (call !== calls) return;
+    if (outcome.status === "fulfilled") use(outcome.value);
+    else fail(outcome.reason);
+  };
+}

@@ -1,0 +1,90 @@
+// Building the page. Strings only ever become text nodes.
+
+export const $ = (id) => document.getElementById(id);
+
+/** `el("p.hint", { title }, ...children)`. Children that are null or false are left out. */
+export function el(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes.filter(Boolean));
+  if (children[0]?.constructor === Object) Object.assign(node, children.shift());
+  node.append(...present(children));
+  return node;
+}
+
+const present = (children) => children.flat(3).filter((child) => child || child === 0);
+
+export const fill = (node, ...children) => node.replaceChildren(...present(children));
+
+// Controls, the marks that reorder text, and those that hide between letters. The joiners stay,
+// as emoji and several scripts need them.
+const UNSEEN = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u2028\u2029\u2060\ufeff\p{Bidi_Control}]/gu;
+const PILE = /(\p{M}{4})\p{M}+/gu;
+
+/** Somebody else's text, with whatever would act on the page spelled out. */
+export const plain = (text) =>
+  text
+    .replace(PILE, "$1")
+    .replace(UNSEEN, (mark) => `‹U+${mark.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}›`);
+
+/** The same as an element, whose direction does not spread to its neighbours. */
+export const foreign = (text, name = "bdi") => el(name, { title: plain(text) }, plain(text));
+
+const drawn = new WeakMap();
+
+function isNew(node, data) {
+  const spelled = JSON.stringify(data);
+  return drawn.get(node) !== spelled && drawn.set(node, spelled);
+}
+
+/** Fills a node only when its data has changed, so that focus and selected text stay. */
+export function draw(node, data, build) {
+  if (isNew(node, data)) fill(node, build(data));
+}
+
+/** The same for each item of a list. An item that has not changed keeps its element. */
+export function drawEach(node, items, build) {
+  const old = new Map([...node.children].map((child) => [drawn.get(child), child]));
+  const wanted = items.map((item) => {
+    const key = JSON.stringify(item);
+    const child = old.get(key) ?? build(item);
+    old.delete(key);
+    drawn.set(child, key);
+    return child;
+  });
+  const kept = new Set(wanted);
+  for (const child of [...node.children]) if (!kept.has(child)) child.remove();
+  wanted.forEach((child, place) => {
+    if (node.children[place] !== child) node.insertBefore(child, node.children[place] ?? null);
+  });
+}
+
+export function styled(node, name, value) {
+  node.style.setProperty(name, value);
+  return node;
+}
+
+export const empty = (title, ...advice) => el("div.empty", el("strong", title), el("p", ...advice));
+
+export const number = (value, digits = 0) =>
+  value.toLocaleString("en", { maximumFractionDigits: digits });
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
+export const percent = (share) =>
+  share === null ? "–" : `${(share < 1 ? Math.min(share * 100, 99.9) : 100).toFixed(1)}%`;
+
+/** The time of day, or the date of something that is older than a day. */
+export function clock(milliseconds) {
+  const moment = new Date(milliseconds);
+  return Date.now() - milliseconds < 864e5
+    ? moment.toLocaleTimeString("en-GB")
+    : moment.toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+}
+
+let toastTimer;
+
+export function complain(error) {
+  $("toast").textContent = plain(error.message);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => $("toast").replaceChildren(), 8000);
+}

@@ -1,0 +1,12 @@
+import { post } from "./api.js";
+import { $ } from "./dom.js";
+
+$("login").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  try {
+    await post("login", { token: $("token").value.trim() });
+    location.reload();
+  } catch (error) {
+    $("problem").textContent = error.message;
+  }
+});

@@ -1,0 +1,129 @@
+import { get, sentence } from "./api.js";
+import { Bars } from "./chart.js";
+import { $, clock, draw, el, empty, foreign, number, percent, plain, plural, styled } from "./dom.js";
+import { badge, model, state } from "./state.js";
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const minus = (value, digits) => number(value, digits).replace("-", "−");
+
+const timeline = new Bars($("timeline"), {
+  ticks(least, most, width) {
+    const step = [15, 30, 60, 120, 300].find((s) => ((most - least) / s) * 85 < width - 40) ?? 300;
+    const first = Math.ceil(least / step) * step;
+    return Array.from({ length: Math.floor((most - first) / step) + 1 }, (_, n) => first + n * step);
+  },
+  tick: (second) => clock(second * 1000),
+  where: (second) => clock(second * 1000),
+  amount: (values, at) =>
+    at === null ? `${number(sum(values) * timeline.data.step)} in all` : `${number(values[at], 1)}/s`,
+});
+
+const distribution = new Bars($("distribution"), {
+  ticks(least, most, width) {
+    const roomy = width / (most - least) > 36;
+    const sizes = roomy ? [1, 3, 10, 30, 100, 300, 1000, 1e4] : [3, 30, 300, 3000, 3e4];
+    const leads = [...sizes.map((size) => -size).reverse(), 0, ...sizes];
+    return leads.map(Math.asinh).filter((x) => x >= least && x <= most);
+  },
+  tick: (x) => minus(Math.sinh(x)),
+  where: (x, step) => `${minus(Math.sinh(x - step / 2), 1)} to ${minus(Math.sinh(x + step / 2), 1)}`,
+  amount: (values, at) => number(at === null ? sum(values) : values[at]),
+});
+
+export async function update() {
+  const overview = await get("overview");
+  const { topics } = state.status;
+  draw($("figures"), figures(state.status), (all) =>
+    all.map(([name, value, detail]) =>
+      el("div.card", el("dt", name), el("dd.value", value), el("dd.hint", { title: detail }, detail)),
+    ),
+  );
+  timeline.show(overview.timeline, {
+    description: "Messages a second by verdict. The totals follow.",
+    instead: empty("No messages lately", `Send some to ${topics.messages}, as with `, el("code", "nbstream send FILE"), "."),
+  });
+
+  const { upper = null, lower = null } = model()?.thresholds ?? {};
+  const marks = [["lower", lower, -1], ["upper", upper, 1]]
+    .filter(([, lead]) => lead !== null)
+    .map(([name, lead, side]) => [Math.asinh(lead), `${name} ${minus(lead, 1)}`, side]);
+  distribution.show(overview.distribution, {
+    marks,
+    description: `The latest messages by lead. Thresholds: ${marks.map(([, name]) => name).join(", ") || "none"}.`,
+    instead: empty("No scores yet", "They appear once a model with two classes scores messages."),
+  });
+  draw($("scores-hint"), [model()?.positive, marks.length], ([positive]) => [
+    positive ? ["The lead of ", foreign(positive), " in log score"] : "The winner's lead in log score",
+    marks.length ? ", and the verdicts' thresholds" : ", for the latest messages",
+  ]);
+  draw($("quality"), [model()?.quality, model()?.labels], ([quality, labels]) => matrix(quality, labels));
+  draw($("dead-letters"), overview.dead_letters, deadLetters);
+}
+
+function figures({ kafka, traffic, topics }) {
+  const live = kafka.state === "ok";
+  const known = model();
+  const quality = known?.quality;
+  const own = quality?.classes.find(({ label }) => label === known.positive);
+  const mean = (name) => {
+    const rates = quality.classes.map((each) => each[name]).filter((rate) => rate !== null);
+    return rates.length ? sum(rates) / rates.length : null;
+  };
+  const rate = (name) => percent(quality ? (own ? own[name] : mean(name)) : null);
+  const whose = !quality ? "no scored labels yet" : own ? `of ${plain(own.label)}` : "mean of the classes";
+  const count = (value) => (live && value !== null ? number(value) : "–");
+  return [
+    [
+      "Messages a second",
+      live ? number(traffic.rate, traffic.rate < 100 ? 1 : 0) : "–",
+      traffic.sampled ? "counted by offsets" : "over five seconds",
+    ],
+    ["Consumer lag", count(kafka.lag), kafka.lag_problem ? sentence(kafka.lag_problem) : `group ${kafka.group}`],
+    ["Precision", rate("precision"), whose],
+    ["Recall", rate("recall"), whose],
+    [
+      "Messages learned",
+      known ? number(sum(known.documents)) : "–",
+      known ? `${plural(known.vocabulary, "word")} · version ${number(known.version)}` : "no model",
+    ],
+    ["Dead letters", count(kafka.dead_letters), `in ${topics.dead_letter}`],
+  ];
+}
+
+function matrix(quality, labels) {
+  if (!quality) return empty("Nothing to measure yet", "Quality is measured on labels that come after the model has two classes.");
+  const { classes } = quality;
+  const column = (...content) => el("th", { scope: "col" }, ...content);
+  const rows = classes.map(({ label, answers, precision, recall }, own) =>
+    el(
+      "tr",
+      el("th", { scope: "row" }, badge(label)),
+      answers.map((amount, place) =>
+        styled(el(`td.cell.${place === own ? "right" : "wrong"}`, number(amount)), "--share", amount / (sum(answers) || 1)),
+      ),
+      el("td", percent(precision)),
+      el("td", percent(recall)),
+    ),
+  );
+  const heads = classes.map(({ label }) => el("th.middle", { scope: "col" }, "said ", foreign(label)));
+  return [
+    el("table.matrix", el("thead", el("tr", column("Label"), heads, column("Precision"), column("Recall"))), el("tbody", rows)),
+    el(
+      "p.hint",
+      `Accuracy ${percent(quality.accuracy)}, from ${plural(quality.scored, "scored label")}.`,
+      labels.length > classes.length && ` The ${classes.length} largest of ${labels.length} classes are shown.`,
+    ),
+  ];
+}
+
+function deadLetters(reasons) {
+  if (!reasons.length) return empty("No dead letters", "A record that a worker cannot read would appear here.");
+  const item = ({ reason, count, time, origin, start }) =>
+    el(
+      "li",
+      el("div.heading", foreign(reason, "bdi.strong"), el("span.count", number(count))),
+      el("div.hint.line", `Last at ${clock(time)}, from `, foreign(origin)),
+      start && el("code.line", plain(start)),
+    );
+  return el("ul.letters", reasons.map(item));
+}

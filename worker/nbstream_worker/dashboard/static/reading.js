@@ -1,0 +1,54 @@
+// A message as the model reads it: its text with the deciding words, and the answer.
+
+import { sentence } from "./api.js";
+import { el, foreign, percent, plain, signed, styled } from "./dom.js";
+import { badge, tone } from "./state.js";
+
+/** A verdict, with the label behind it where that is another. */
+export function answer({ verdict, label, confidence, rule }) {
+  return [
+    badge(verdict),
+    label !== null && label !== verdict && el("span", "leaning ", foreign(label)),
+    confidence !== null && el("span", `${percent(confidence)} confident`),
+    rule && el("span", "by the rule ", foreign(rule)),
+  ];
+}
+
+export function content(reading) {
+  const { sender, subject, body, attachments, fields, cut } = reading;
+  const side = (pull) => tone(pull > 0 ? reading.answer.for : reading.answer.against);
+  const marked = (segments) =>
+    segments.map(([text, pull]) =>
+      pull ? styled(el(`mark.${side(pull)}`, plain(text)), "--pull", Math.abs(pull)) : plain(text),
+    );
+  const facts = [
+    sender && ["From", foreign(sender)],
+    subject && ["Subject", el("bdi", marked(subject))],
+    attachments.length && ["Attached", foreign(attachments.join(", "))],
+    ...fields.map(([name, value]) => [foreign(name), foreign(String(value))]),
+  ].filter(Boolean);
+  return [
+    facts.length > 0 && el("dl.facts", facts.map(([name, value]) => [el("dt", name), el("dd", value)])),
+    el("div.text", { dir: "auto", tabIndex: 0 }, body.length ? marked(body) : el("span.hint", "No text.")),
+    cut && el("p.hint", "Only the start of this long text is shown."),
+  ];
+}
+
+export function reasons({ answer, problem }) {
+  if (!answer) return el("p.hint", plain(sentence(problem)));
+  if (answer.label === null) return el("p.hint", "The model has learned nothing yet.");
+  if (!answer.features.length) return el("p.hint", "No word of this text counts, so the classes' sizes decide.");
+  const most = Math.max(...answer.features.map(([, weight]) => Math.abs(weight)));
+  const key = (label) => el(`span.key.${tone(label)}`, "for ", foreign(label));
+  const item = ([feature, weight]) =>
+    el(
+      `li.${tone(weight > 0 ? answer.for : answer.against)}`,
+      foreign(feature),
+      styled(el("span.meter"), "--share", Math.abs(weight) / most),
+      el("span.figure", signed(weight)),
+    );
+  return [
+    el("div.heading", el("h3", "Deciding words"), el("div.legend", key(answer.for), key(answer.against))),
+    el("ul.weights", answer.features.map(item)),
+  ];
+}

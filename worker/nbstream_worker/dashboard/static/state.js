@@ -1,0 +1,25 @@
+// What every view knows: the server's last status, and the colour of each verdict.
+
+import { el, foreign } from "./dom.js";
+
+const TONES = 6;
+
+export const state = {
+  status: null,
+  /** Brings the page up to date ahead of its next turn. */
+  refresh: async () => {},
+};
+
+export const model = () => state.status?.store.model ?? null;
+
+/** The class that gives a verdict its colour. */
+export function tone(verdict) {
+  if (verdict === "unsure") return "tone-unsure";
+  if (verdict === model()?.positive) return "tone-positive";
+  const place = model()?.labels.filter((label) => label !== model().positive).indexOf(verdict) ?? -1;
+  return place < 0 ? "tone-none" : `tone-${place % TONES}`;
+}
+
+export const spoken = (verdict) => (verdict === "not_ready" ? "not ready" : verdict);
+
+export const badge = (verdict) => el(`span.badge.${tone(verdict)}`, foreign(spoken(verdict)));
