@@ -36,6 +36,7 @@ def test_a_disguised_subject_is_folded():
         ("w\u0332i\u0332n\u0332 b\u0301\u0302\u0303ig", "win big"),
         ("win\u2800big", "win big"),
         ("тне bеsт мarкет", "the best market"),
+        ("ϲall ηow, yoꭒ havꬲ woη", "call now, you have won"),
         ("ꓑayꓑal Ꭺpple Gօօɡle", "paypal apple google"),
         ("Зapaбoтoк c нaми, кaк y вcex", "заработок с нами, как у всех"),
         ("Kέρδισε δώρo", "κέρδισε δώρο"),

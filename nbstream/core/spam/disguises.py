@@ -22,7 +22,8 @@ _SPELLING = regex.compile(
 )
 _COMBINING = regex.compile(r"[\u0300-\u036f]")
 _PILED_MARKS = regex.compile(r"[\u0300-\u036f]{3,}")
-_PHONETIC = regex.compile(r"\p{Block=IPA_Extensions}")
+# Phonetic and antique Latin letters. They pass for plain ones without mixing scripts.
+_UNCOMMON = regex.compile(r"[\u0250-\u02af\u1d00-\u1dbf\ua720-\ua7ff\uab30-\uab6f]")
 _STYLES = (
     "LATIN LETTER SMALL CAPITAL",
     "NEGATIVE CIRCLED LATIN CAPITAL LETTER",
@@ -54,8 +55,8 @@ def plain(text: str) -> str:
     if styled.search(beyond_ascii(text)):
         text = text.translate(table)
     text = unicodedata.normalize("NFKC", text)
-    if _PHONETIC.search(beyond_ascii(text)):
-        text = _PHONETIC.sub(lambda found: latin_twins().get(found[0], found[0]), text)
+    if _UNCOMMON.search(beyond_ascii(text)):
+        text = _UNCOMMON.sub(lambda found: latin_twins().get(found[0], found[0]), text)
     # NFKC takes one everyday vowel of Thai and of Lao apart.
     return unmix(text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3"))
 
@@ -63,7 +64,8 @@ def plain(text: str) -> str:
 @cache
 def _styled() -> tuple[regex.Pattern[str], dict[int, str]]:
     """The styled letters and digits that NFKC does not make plain, found by their names."""
-    table = {}
+    # NFKC would turn the lunate sigma, which only ever passes for a C, into the everyday sigma.
+    table = {"\u03f2": "c", "\u03f9": "C"}
     for style in _STYLES:
         for letter in ascii_uppercase:
             with suppress(KeyError):

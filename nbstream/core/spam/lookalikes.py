@@ -106,6 +106,7 @@ def _tables() -> dict[str, dict[int, str]]:
     twins = {twin: plain for twin, plain in latin_twins().items() if _script(twin) != _LATIN}
     # A small letter passes for the twin of its capital, as the Cyrillic т does for t.
     loose = twins | {t.lower(): p.lower() for t, p in twins.items() if t.lower() not in twins}
+    loose["η"] = "n"  # Unicode has it as an n with a stroke below.
     tables = {_LATIN: str.maketrans(loose)}
     for script in list(_ALPHABETS)[1:]:
         # Where two letters look like the same one, Unicode's own pair wins, then the earlier.
