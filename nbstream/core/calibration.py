@@ -1,17 +1,30 @@
 """What recent observations say: how far to trust a score, and how well the model is doing."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbstream.core.arrays import Floats, Ints
 from nbstream.core.counts import Counts
-from nbstream.core.observations import BINS, Recent
+from nbstream.core.observations import BINS, Recent, lead_at
 
-_POSITIONS = np.vstack((np.ones(BINS), (np.arange(BINS) + 0.5) / 32))
-# Before any evidence: even odds at a tie, and growing trust with the lead. It weighs about as much
-# as a handful of observations.
-_PRIOR, _PRIOR_STRENGTH = np.array([0.0, 2.0]), 0.3
+
+class Shape(NamedTuple):
+    """How the log odds of being right grow with the lead: along a line, over these positions."""
+
+    positions: Floats
+    """One for each bin."""
+    slope: float
+    """The line's, before any evidence. It starts from even odds at a tie."""
+
+
+_LEADS = np.array([lead_at(bin + 0.5) for bin in range(BINS)])
+# A sum over words grows with a message's length, and a mean does not. On the YouTube corpus, each
+# kind of lead has the lower log loss under its own shape, by 5%.
+SUMMED, AVERAGED = Shape(np.log1p(_LEADS), 2.0), Shape(_LEADS, 0.7)
+
+_PRIOR_STRENGTH = 0.3
+"""About that of a handful of observations."""
 # After a file that is sorted by class, the observations are all of one class, and say nothing.
 _FEWEST = 5
 
@@ -19,16 +32,17 @@ _FEWEST = 5
 class Calibration:
     """One scoring's observations, as of one version of the counts."""
 
-    def __init__(self, recent: Recent, labels: list[str]) -> None:
-        self._recent, self._labels = recent, labels
+    def __init__(self, recent: Recent, labels: list[str], shape: Shape) -> None:
+        self._recent, self._labels, self._shape = recent, labels, shape
         self._curves: dict[int, Floats] = {}
 
     @staticmethod
-    def of(counts: Counts, scoring: str) -> "Calibration":
-        return counts.derived(
-            (Calibration, scoring),
-            lambda: Calibration(counts.observations.recent(scoring, counts.labels), counts.labels),
-        )
+    def of(counts: Counts, scoring: str, shape: Shape = SUMMED) -> "Calibration":
+        def make() -> Calibration:
+            recent = counts.observations.recent(scoring, counts.labels)
+            return Calibration(recent, counts.labels, shape)
+
+        return counts.derived((Calibration, scoring, id(shape)), make)
 
     @property
     def by_class(self) -> Floats:
@@ -49,7 +63,7 @@ class Calibration:
         if min(self.by_class[place], self.negatives(place)) < _FEWEST:
             return np.full(BINS, np.nan)
         said, right = self._recent.predicted == place, self._recent.truth == place
-        return _logistic(self._by_bin(said & right), self._by_bin(said))
+        return _logistic(self._by_bin(said & right), self._by_bin(said), self._shape)
 
     def negatives(self, positive: int) -> float:
         """The weight of the messages of every other class."""
@@ -101,21 +115,22 @@ def _share(part: float, whole: float) -> float | None:
     return float(min(max(part / whole, 0), 1)) if whole > 1e-9 else None
 
 
-def _logistic(right: Floats, total: Floats) -> Floats:
+def _logistic(right: Floats, total: Floats, shape: Shape) -> Floats:
     """Platt's curve over the bins, fitted by Newton's method with steps of bounded length."""
     used = total > 0
-    positions, right, total = _POSITIONS[:, used], right[used], total[used]
-    line = np.zeros(2)
+    everywhere = np.vstack((np.ones(BINS), shape.positions))
+    positions, right, total = everywhere[:, used], right[used], total[used]
+    line, prior = np.zeros(2), np.array([0, shape.slope])
     for _ in range(50):
         chance = _sigmoid(line @ positions)
-        slope = positions @ (right - total * chance) - _PRIOR_STRENGTH * (line - _PRIOR)
+        slope = positions @ (right - total * chance) - _PRIOR_STRENGTH * (line - prior)
         bend = (positions * (total * chance * (1 - chance))) @ positions.T
         step = np.linalg.solve(bend + _PRIOR_STRENGTH * np.eye(2), slope)
         length = np.abs(step).max()
         line += step / max(1, length / 2)
         if length < 1e-4:
             break
-    return _sigmoid(line @ _POSITIONS)
+    return _sigmoid(line @ everywhere)
 
 
 def _sigmoid(odds: Floats) -> Floats:

@@ -27,7 +27,7 @@ def bins(leads: Floats) -> Ints:
     return places
 
 
-def lead_at(bin: int) -> float:
+def lead_at(bin: float) -> float:
     """Where a bin begins."""
     return float(np.expm1(bin / _BINS_PER_E))
 

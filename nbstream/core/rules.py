@@ -20,6 +20,8 @@ class Rule(ABC):
     distinct: ClassVar[bool] = False
     """Whether a word counts once, however often the message has it."""
     uses_priors: ClassVar[bool] = True
+    averages: ClassVar[bool] = False
+    """Whether it has divisors, so that a long message gets no larger scores than a short one."""
 
     @abstractmethod
     def weights(self, counts: Counts, rows: Ints) -> Floats:
@@ -105,6 +107,7 @@ class Spam(Rule):
     """The mean strength of a message's evidence, so that its length does not decide its rank."""
 
     distinct = True
+    averages = True
 
     def weights(self, counts: Counts, rows: Ints) -> Floats:
         return spam.weights(counts, rows, self.alpha)

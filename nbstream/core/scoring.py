@@ -11,7 +11,7 @@ import numpy as np
 
 from nbstream.core import field_rules, observations, verdicts
 from nbstream.core.arrays import Floats, Ints
-from nbstream.core.calibration import Calibration
+from nbstream.core.calibration import AVERAGED, SUMMED, Calibration
 from nbstream.core.counts import Counts
 from nbstream.core.evidence import Words, weigh
 from nbstream.core.explaining import explain
@@ -104,7 +104,7 @@ class Scorer:
         return scores
 
     def calibration(self, counts: Counts) -> Calibration:
-        return Calibration.of(counts, self.name)
+        return Calibration.of(counts, self.name, AVERAGED if self.rule.averages else SUMMED)
 
     def judge(self, counts: Counts, scores: Floats) -> Judged:
         best, calibration = scores.argmax(axis=0), self.calibration(counts)
