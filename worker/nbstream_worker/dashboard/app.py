@@ -47,14 +47,16 @@ class Dashboard:
         reads |= {"sources": self.sources, "without": self.without}
         writes = {"label": self.label, "retract": self.retract, "forget": self.forget}
         routes = [
-            Route("/", FileResponse(STATIC / "index.html"), methods=["GET"]),
+            Route("/", _page),
             Mount("/static", StaticFiles(directory=STATIC)),
             Route("/api/login", self.login, methods=["POST"]),
             Route("/api/try", _endpoint(self.attempt), methods=["POST"]),
             *(Route(f"/api/{n}", _endpoint(f, blocks=False)) for n, f in looks.items()),
             *(Route(f"/api/{n}", _endpoint(f)) for n, f in reads.items()),
             *(
-                Route(f"/api/{n}", _off if self.access.read_only else _endpoint(f), methods=["POST"])
+                Route(
+                    f"/api/{n}", _off if self.access.read_only else _endpoint(f), methods=["POST"]
+                )
                 for n, f in writes.items()
             ),
         ]
@@ -98,7 +100,7 @@ class Dashboard:
         return self.replica.explain(self.desk.message(_origin(asked), asked.get("id")))
 
     def attempt(self, asked: Json) -> Json:
-        content = {name: asked[name] for name in ("text", "email", "fields") if name in asked}
+        content: Json = {name: asked[name] for name in ("text", "email", "fields") if name in asked}
         return self.replica.explain(records.parse(content))
 
     def words(self, asked: Json) -> Json:
@@ -126,6 +128,10 @@ def _endpoint(answer: Callable[[Json], Json], *, blocks: bool = True) -> Endpoin
         return _json(await run_in_threadpool(answer, asked) if blocks else answer(asked))
 
     return endpoint
+
+
+async def _page(request: Request) -> Response:
+    return FileResponse(STATIC / "index.html")
 
 
 async def _off(request: Request) -> Response:

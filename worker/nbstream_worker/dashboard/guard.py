@@ -99,7 +99,9 @@ class Guard:
         is_post = request.method not in ("GET", "HEAD")
         if (is_post or path.startswith("/api/")) and _is_cross_site(request):
             return refusal(403, "requests from other sites are refused")
-        if not (path.startswith("/static/") or path == "/api/login" or self._access.admits(request)):
+        if not (
+            path.startswith("/static/") or path == "/api/login" or self._access.admits(request)
+        ):
             denied = refusal(401, "this dashboard needs its token")
             response = FileResponse(STATIC / "login.html", 401) if path == "/" else denied
             response.headers["WWW-Authenticate"] = "Bearer"

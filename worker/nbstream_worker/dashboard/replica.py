@@ -49,7 +49,12 @@ class Replica:
 
     def status(self) -> Json:
         state, problem = self._state
-        return {"state": state, "problem": problem, "name": self._store.name, "model": self._summary}
+        return {
+            "state": state,
+            "problem": problem,
+            "name": self._store.name,
+            "model": self._summary,
+        }
 
     def run(self, stopping: threading.Event) -> None:
         summarised = None
@@ -143,7 +148,9 @@ class Replica:
         shown: Json = {name: [(text, 0.0)] for name, text in cut.items()} | {
             "id": record.id,
             "sender": mail and mail.sender,
-            "attachments": [each.name or each.type for each in mail.attachments[:20]] if mail else [],
+            "attachments": [each.name or each.type for each in mail.attachments[:20]]
+            if mail
+            else [],
             "fields": list((record.fields or {}).items()),
             "cut": cut != parts,
             "answer": None,
@@ -170,7 +177,9 @@ class Replica:
             "version": answer.model_version,
             "for": why["for"],
             "against": why["against"],
-            "features": [(each["feature"][:200], each["weight"]) for each in why["features"][:_LISTED]],
+            "features": [
+                (each["feature"][:200], each["weight"]) for each in why["features"][:_LISTED]
+            ],
         }
         return shown
 

@@ -22,7 +22,8 @@ class Sample(NamedTuple):
 def plan(unread: Mapping[Partition, range], budgets: Mapping[str, int]) -> dict[Partition, int]:
     """Where to read on, so that a topic's budget reaches the end of each of its partitions.
 
-    >>> list(plan({Partition("t", 0): range(900), Partition("t", 1): range(100)}, {"t": 50}).values())
+    >>> unread = {Partition("t", 0): range(900), Partition("t", 1): range(100)}
+    >>> list(plan(unread, {"t": 50}).values())
     [855, 95]
     """
     starts = {}
@@ -139,4 +140,4 @@ def _before(fetched: Fetched, limit: int) -> Fetched:
     """The first few records, as far as they are below an offset."""
     count = sum(offset < limit for offset in fetched.offsets[:_PROBE_RECORDS])
     end = fetched.offsets[count - 1] + 1 if count else limit
-    return Fetched(fetched.partition, end, *(column[:count] for column in fetched[2:]))
+    return Fetched._make((fetched.partition, end, *(column[:count] for column in fetched[2:])))

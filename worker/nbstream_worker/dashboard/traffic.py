@@ -55,7 +55,9 @@ class Traffic:
         with self._lock:
             if read and not own:
                 self._other_model = read[0].model
-            for (second, verdict), count in Counter((p.time // 1000, p.verdict) for p in own).items():
+            for (second, verdict), count in Counter(
+                (p.time // 1000, p.verdict) for p in own
+            ).items():
                 self._timeline.add({verdict: count}, second + 0.5, second + 0.5, now)
             if sample.skipped:
                 # The offsets say how many were skipped, and the sample says of what kind.
@@ -108,7 +110,9 @@ class Traffic:
         with self._lock:
             for stamp, value, headers in columns:
                 with suppress(*FOREIGN):
-                    self._dead_letters.append(outputs.dead_letter(value or b"", headers or (), stamp))
+                    self._dead_letters.append(
+                        outputs.dead_letter(value or b"", headers or (), stamp)
+                    )
 
     def expect(self, record: Record, origin: str | None = None) -> int:
         """Note a label or an action that is about to be sent. Returns its ticket."""

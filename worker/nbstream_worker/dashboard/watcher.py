@@ -25,13 +25,20 @@ _ROUND_SECONDS, _SILENT_SECONDS = 1.0, 8.0
 
 
 class Watcher:
-    def __init__(self, connection: Connection, topics: Topics, group: str, traffic: Traffic) -> None:
+    def __init__(
+        self, connection: Connection, topics: Topics, group: str, traffic: Traffic
+    ) -> None:
         self._connection, self._topics, self._group = connection, topics, group
         self._traffic = traffic
         self._sampler: Sampler | None = None
         self._heard: float | None = None
         self._problem: str | None = None
-        self._figures: Json = {"missing": [], "lag": None, "lag_problem": None, "dead_letters": None}
+        self._figures: Json = {
+            "missing": [],
+            "lag": None,
+            "lag_problem": None,
+            "dead_letters": None,
+        }
 
     @property
     def problem(self) -> str | None:
