@@ -1,5 +1,30 @@
-# One broker, one Redis and a worker, with no authentication: ports are on loopback only.
+# All of nbstream on one machine: docs/deployment.md. Kafka, Redis, Prometheus and Grafana have no
+# authentication, so ports are on loopback only.
 name: nbstream
+
+# Any option can be set as NBSTREAM_<OPTION>. Those for topics, fields and scoring belong here, since
+# the workers and the dashboard must agree on them.
+x-settings: &settings
+  NBSTREAM_BROKERS: kafka:19092
+  NBSTREAM_STORE: redis://redis:6379/0
+
+x-confined: &confined
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-nbstream: &nbstream
+  <<: *confined
+  build:
+    context: .
+    dockerfile: deploy/Dockerfile
+  read_only: true
+  tmpfs: [/tmp]
+  depends_on:
+    kafka:
+      condition: service_healthy
+    redis:
+      condition: service_healthy
 
 services:
   kafka:
@@ -49,23 +74,92 @@ services:
       start_period: 60s
 
   worker:
-    build:
-      context: .
-      dockerfile: deploy/Dockerfile
-    restart: unless-stopped
-    # Every option of `nbstream worker` can be set here as NBSTREAM_<OPTION>.
+    <<: *nbstream
+    deploy:
+      replicas: 2
     environment:
-      NBSTREAM_BROKERS: kafka:19092
-      NBSTREAM_STORE: redis://redis:6379/0
-    depends_on:
-      kafka:
-        condition: service_healthy
-      redis:
-        condition: service_healthy
+      <<: *settings
+      NBSTREAM_PRESET: spam
+      NBSTREAM_HTTP_PORT: "9100"
     stop_grace_period: 30s
-    cap_drop: [ALL]
-    security_opt: ["no-new-privileges:true"]
+    healthcheck:
+      test: [CMD, python, /opt/nbstream/probe.py, "9100", /readyz]
+      interval: 10s
+      timeout: 10s
+      start_period: 2m
+
+  dashboard:
+    <<: *nbstream
+    # The first start makes the token. To see it: docker compose exec dashboard cat token
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        umask 077
+        test -s token || python -c 'import secrets; print(secrets.token_urlsafe())' > token
+        exec nbstream "$$@"
+      - sh
+    command: [dashboard]
+    environment:
+      <<: *settings
+      NBSTREAM_HOST: 0.0.0.0
+      NBSTREAM_PORT: "8080"
+      NBSTREAM_TOKEN_FILE: token
+    ports:
+      - "127.0.0.1:8080:8080"
+    volumes:
+      - dashboard:/home/nbstream
+    healthcheck:
+      test: [CMD, python, /opt/nbstream/probe.py, "8080", /healthz]
+      interval: 10s
+      timeout: 10s
+      start_period: 1m
+
+  prometheus:
+    <<: *confined
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    ports:
+      - "127.0.0.1:9090:9090"
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+      timeout: 5s
+      start_period: 1m
+
+  grafana:
+    <<: *confined
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.1
+    # Visitors can only look, and there is no account with a well-known password.
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/nbstream.json
+    ports:
+      - "127.0.0.1:3000:3000"
+    volumes:
+      - ./deploy/grafana/datasource.yml:/etc/grafana/provisioning/datasources/nbstream.yml:ro
+      - ./deploy/grafana/provider.yml:/etc/grafana/provisioning/dashboards/nbstream.yml:ro
+      - ./deploy/grafana/nbstream.json:/etc/grafana/dashboards/nbstream.json:ro
+      - grafana:/var/lib/grafana
+    depends_on:
+      prometheus:
+        condition: service_healthy
+    healthcheck:
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      interval: 10s
+      timeout: 5s
+      start_period: 1m
 
 volumes:
   kafka:
   redis:
+  dashboard:
+  prometheus:
+  grafana:

@@ -4,13 +4,20 @@ WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY nbstream nbstream
 COPY worker worker
+# Other extras go here: --build-arg EXTRAS=fast,dashboard,lemma
+ARG EXTRAS=fast,dashboard
 RUN python -m venv --without-pip /opt/nbstream \
-    && pip --python /opt/nbstream/bin/python install --no-cache-dir .
+    && python -m pip --python /opt/nbstream/bin/python install --no-cache-dir ".[$EXTRAS]"
+COPY deploy/probe.py /opt/nbstream/probe.py
 
 FROM python:3.12-slim
+# A volume that is mounted on the home folder takes its owner.
+RUN useradd --uid 10001 --user-group --create-home nbstream
 COPY --from=build /opt/nbstream /opt/nbstream
-ENV PATH=/opt/nbstream/bin:$PATH PYTHONUNBUFFERED=1
-RUN useradd --uid 10001 --create-home nbstream
+ENV PATH=/opt/nbstream/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    NBSTREAM_CLIENT=confluent \
+    NBSTREAM_HTTP_HOST=0.0.0.0
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001
 WORKDIR /home/nbstream

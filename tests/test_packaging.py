@@ -1,5 +1,6 @@
-"""Installed outside the checkout, the package holds all that a worker needs."""
+"""Installed outside the checkout, the package holds all that a worker and the image need."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -8,18 +9,15 @@ import sysconfig
 import venv
 import zipfile
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import pytest
 
+from devtools.process import Child, free_port
 from devtools.stream import running_worker
-
-ROOT = Path(__file__).parent.parent
-
-
-def run(*command, cwd):
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from tests.deployment import PREFIX, ROOT, build_image, compose, image_environment, run, stages
+from tests.worker.rig import Rig, assignment, eventually
 
 
 @pytest.fixture
@@ -57,7 +55,74 @@ def assert_worker_runs(folder, brokers, redis_url, name):
     assert stream.worker.process.returncode == 0
 
 
-def test_the_worker_runs_from_a_wheel(source, tmp_path, brokers, redis_url, name):
+class Container(Child):
+    """A service of the Compose file as a process, with its own port on loopback."""
+
+    def __init__(self, service, prefix, home, settings):
+        spec, image = compose()[service], dict(stages()[-1])
+        *check, port, path = spec["healthcheck"]["test"][1:]
+        self.port = str(free_port())
+        here = {port: self.port, "0.0.0.0": "127.0.0.1"}
+        self._check = [part.replace(PREFIX, str(prefix)) for part in (*check, self.port, path)]
+        variables = image_environment() | spec["environment"] | settings
+        self._variables = {key: here.get(value, value) for key, value in variables.items()}
+        self._variables["PATH"] = variables["PATH"].replace(PREFIX, str(prefix))
+        self._variables["PATH"] = self._variables["PATH"].replace("$PATH", os.defpath)
+        entrypoint = spec.get("entrypoint") or json.loads(image["ENTRYPOINT"])
+        command = spec.get("command") or json.loads(image["CMD"])
+        home.mkdir(exist_ok=True)
+        super().__init__(service, entrypoint + command, home, self._variables)
+
+    def is_healthy(self):
+        return subprocess.run(self._check, env=self._variables, capture_output=True).returncode == 0
+
+    def wait_until_healthy(self):
+        eventually(lambda: self.check() or self.is_healthy(), f"a healthy {self.name}")
+
+    def status(self, path, token):
+        headers = {"Authorization": f"Bearer {token}"}
+        try:
+            with urlopen(Request(f"http://127.0.0.1:{self.port}{path}", None, headers)) as answer:
+                return answer.status
+        except HTTPError as error:
+            with error:
+                return error.code
+
+
+def assert_compose_runs(prefix, rig):
+    def start(service, home):
+        container = Container(service, prefix, rig.folder / home, settings)
+        rig.callback(container.kill)
+        return container
+
+    own = ("BROKERS", "STORE", "MODEL", "TOPIC_PREFIX")
+    settings = {f"NBSTREAM_{key}": rig.environment[f"NBSTREAM_{key}"] for key in own}
+    # All at once, with no topic and no model yet, as on a first `docker compose up`.
+    workers = [start("worker", f"w{n}") for n in range(compose()["worker"]["deploy"]["replicas"])]
+    dashboard = start("dashboard", "volume")
+    for container in (*workers, dashboard):
+        container.wait_until_healthy()
+    eventually(lambda: [len(assignment(each)) for each in workers] == [4, 4], "two equal shares")
+    assert rig.outcomes([{"text": "win a cash prize", "label": "spam"}]) == ["learned"]
+    assert rig.predict(["your prize"])[0]["label"] == "spam"
+    assert '"preset": "spam"' in json.dumps(rig.classifier().info())
+
+    kept = rig.folder / "volume/token"
+    token = kept.read_text().strip()
+    assert len(token) > 40
+    assert kept.stat().st_mode & 0o077 == 0
+    assert (dashboard.status("/", token), dashboard.status("/", "another")) == (200, 401)
+    assert token not in dashboard.output()
+    for container in (*workers, dashboard):
+        container.stop()
+        assert container.process.returncode == 0, container.output()
+        assert not container.is_healthy()
+    dashboard = start("dashboard", "volume")
+    dashboard.wait_until_healthy()
+    assert dashboard.status("/", token) == 200
+
+
+def test_a_wheel_runs_a_worker_and_the_image_runs_all(source, tmp_path, brokers, redis_url, name):
     # This builds the source archive first, and the wheel from that.
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, cwd=source)
     shutil.rmtree(source)
@@ -67,8 +132,24 @@ def test_the_worker_runs_from_a_wheel(source, tmp_path, brokers, redis_url, name
     assert folders == {"nbstream", "nbstream_worker"}
 
     # Only the declared dependencies are installed, so a missing one fails here.
-    install(tmp_path / "venv", wheel)
-    assert_worker_runs(tmp_path / "venv", brokers, redis_url, name)
+    folder = tmp_path / "venv"
+    install(folder, wheel)
+    assert_worker_runs(folder, brokers, redis_url, name)
+
+    # The image needs the same dependencies and more. Keeping them saves a second download.
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        folder / "bin/python",
+        "uninstall",
+        "-y",
+        "nbstream",
+    )
+    build_image(folder, tmp_path / "context")
+    with Rig(brokers, redis_url, f"{name}-image", tmp_path) as rig:
+        assert_compose_runs(folder, rig)
 
 
 def test_the_worker_runs_from_a_git_url(source, tmp_path, brokers, redis_url, name, monkeypatch):
