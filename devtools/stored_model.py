@@ -21,8 +21,9 @@ from devtools.redis_setups import Node
 from nbstream import Classifier
 from nbstream.core import records
 from nbstream.core.settings import FORMAT, Window
+from nbstream.model.lessons import Lesson
 from nbstream.model.model import Model
-from nbstream.model.teaching import Lesson, Teacher
+from nbstream.model.teaching import Teacher
 from nbstream.stores import open_store
 from nbstream.stores.base import Store
 from nbstream.stores.redis_primary import pairs

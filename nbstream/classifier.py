@@ -17,9 +17,10 @@ from nbstream.core.scoring import Scoring
 from nbstream.core.settings import Window
 from nbstream.core.verdicts import Policy
 from nbstream.errors import BadRecord, BadSettings
+from nbstream.model.lessons import Lesson, stamp_now
 from nbstream.model.model import Model
 from nbstream.model.summary import summary
-from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.model.teaching import Teacher
 from nbstream.setting_files import read_hand_rules, read_stop_words
 from nbstream.stores import open_store
 from nbstream.stores.base import Store

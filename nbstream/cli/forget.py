@@ -14,8 +14,9 @@ from nbstream.core import limits, records
 from nbstream.core.records import FORGET, RETRACT, Record
 from nbstream.errors import BadRecord
 from nbstream.model import preview
+from nbstream.model.lessons import Lesson, stamp_now
 from nbstream.model.model import Model
-from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.model.teaching import Teacher
 from nbstream.model.upkeep import now_ms
 from nbstream.stores.base import Store
 

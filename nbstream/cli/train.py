@@ -12,8 +12,9 @@ from nbstream.cli.terminal import plural, say, write_json
 from nbstream.core.frequent import with_frequent_words
 from nbstream.core.settings import Window
 from nbstream.errors import NbstreamError
+from nbstream.model.lessons import Lesson, stamp_now
 from nbstream.model.model import Model
-from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.model.teaching import Teacher
 from nbstream.readers import Inputs, ReadOptions
 from nbstream.stores.base import Store
 from nbstream.stores.file import FileStore

@@ -2,58 +2,28 @@
 
 import math
 import re
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from nbstream.core import content, ledger, limits
-from nbstream.core.commit import Draft, Marks
-from nbstream.core.features import Features, features
-from nbstream.core.ledger import MESSAGE, SOURCE, Answer, Claim, Entry, Stamp
+from nbstream.core.commit import Commit, Draft, Marks
+from nbstream.core.features import features
+from nbstream.core.ledger import MESSAGE, SOURCE, Answer, Claim, Entry
 from nbstream.core.records import FORGET, Record
 from nbstream.core.results import Receipt
+from nbstream.core.tables import DOCUMENTS
 from nbstream.errors import StoreUnavailable
+from nbstream.model.lessons import Lesson
 from nbstream.model.model import Model
 from nbstream.model.upkeep import RECORDS_PER_COMMIT, WORDS_PER_COMMIT, Upkeep, now_ms
 from nbstream.stores.base import LedgerChanged, MarksChanged
 
 _FIRST_COMMIT = 50
 
-
-@dataclass(slots=True)
-class Lesson:
-    """A label or an action, and when it was sent. A label's record has an id."""
-
-    record: Record
-    stamp: Stamp
-    refusal: str | None = None
-    """A reason to reject it, whatever the ledger holds."""
-    tokens: list[str] | None = None
-    content: Features | None = None
-    size: int = 0
-
-    @property
-    def forgets_source(self) -> bool:
-        return self.record.id is None and self.refusal is None
-
-
-class _Clock:
-    """Stamps for records that do not come from Kafka: the time of the call, in the calls' order."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._last = 0
-
-    def __call__(self) -> Stamp:
-        with self._lock:
-            self._last = max(time.time_ns(), self._last + 1)
-            milliseconds, rest = divmod(self._last, 10**6)
-        return milliseconds, "", 0, rest
-
-
-stamp_now = _Clock()
+_Stored = dict[str, bytes | None]
+"""The ledger's entries under some keys."""
+_Step = tuple[Sequence[Lesson], Commit, list[Receipt]]
 
 
 class Teacher:
@@ -99,19 +69,15 @@ class Teacher:
         self, lessons: Sequence[Lesson], marks: Callable[[int], Marks] = lambda done: {}
     ) -> Iterator[list[Receipt]]:
         """Yield each commit's receipts. `marks` says what to commit with so many lessons done."""
-        done = 0
+        done, ahead = 0, list[_Step]()
         while done < len(lessons):
-            # A commit's messages are scored by the model before it, and those scores calibrate
-            # the model after it. So a young model grows by a small share at a time.
-            young = max(_FIRST_COMMIT, int(self._store.counts.documents.sum()) // 8)
-            part = self._prepare(lessons[done : done + min(self._stride, young)])
-            draft, receipts = self._decide(part)
-            part = part[: len(receipts)]
-            commit = draft.finish(grows=any(lesson.record.label for lesson in part))
+            part, commit, receipts = ahead.pop() if ahead else self._plan(self._next(lessons, done))
             commit.marks = marks(done + len(part))
+            following = self._next(lessons, done + len(part))
             try:
-                self._store.commit(commit)
+                self._store.commit(commit, self._planner(part, commit, following, ahead))
             except LedgerChanged:
+                ahead.clear()
                 continue
             done += len(part)
             for receipt in receipts:
@@ -156,6 +122,47 @@ class Teacher:
             return "the label is not one of those in --labels"
         return None if record.email is None else content.refusal(record)
 
+    def _next(self, lessons: Sequence[Lesson], done: int) -> Sequence[Lesson]:
+        # A commit's messages are scored by the model before it, and those scores calibrate the
+        # model after it. So a young model grows by a small share at a time.
+        young = max(_FIRST_COMMIT, int(self._store.counts.documents.sum()) // 8)
+        return lessons[done : done + min(self._stride, young)]
+
+    def _read(self, lessons: Sequence[Lesson]) -> _Stored:
+        records = [lesson.record for lesson in lessons]
+        keys = list(
+            {MESSAGE + record.id for record in records if record.id is not None}
+            | {SOURCE + record.source for record in records if record.source is not None}
+        )
+        return dict(zip(keys, self._store.read(keys), strict=True))
+
+    def _plan(self, lessons: Sequence[Lesson], stored: _Stored | None = None) -> _Step:
+        part = self._prepare(lessons)
+        draft, receipts = self._decide(part, stored or self._read(part))
+        part = part[: len(receipts)]
+        return part, draft.finish(grows=any(lesson.record.label for lesson in part)), receipts
+
+    def _planner(
+        self, part: Sequence[Lesson], commit: Commit, following: Sequence[Lesson], into: list[_Step]
+    ) -> Callable[[], None] | None:
+        """What plans the following step while the store applies this one.
+
+        It plans on the ledger as this commit will leave it. If that turns out wrong, the next
+        commit fails its check like any other. It needs the classes as they are, and a model so
+        large that one more commit hardly changes its scores.
+        """
+        counts = self._store.counts
+        if (
+            not (following and self._store.remote)
+            or part[-1].forgets_source
+            or counts.documents.sum() < 8 * len(part)
+            or not set(counts.labels).issuperset(commit.counts.get(DOCUMENTS, ()))
+        ):
+            return None
+        stored = self._read(following)
+        stored.update((key, commit.ledger[key][1]) for key in stored.keys() & commit.ledger.keys())
+        return lambda: into.append(self._plan(following, stored))
+
     def _prepare(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
         """Make features for as many lessons as one commit might take."""
         words, tokens = 0, self._model.featurizer.tokens
@@ -170,21 +177,19 @@ class Teacher:
                 return lessons[:count]
         return lessons
 
-    def _decide(self, lessons: Sequence[Lesson]) -> tuple[Draft, list[Receipt]]:
+    def _decide(self, lessons: Sequence[Lesson], stored: _Stored) -> tuple[Draft, list[Receipt]]:
         """Work out the first lessons' outcomes, as many as fit into one commit."""
-        records = [lesson.record for lesson in lessons]
-        keys = [None if record.id is None else MESSAGE + record.id for record in records]
-        sources = {SOURCE + record.source for record in records if record.source is not None}
-        read = [*dict.fromkeys(filter(None, keys)), *sources]
-        draft = Draft(dict(zip(read, self._store.read(read), strict=True)))
+        draft = Draft(stored)
         now = now_ms()
         horizon = self._store.window.horizon(now)
         classes = set(self._store.counts.labels)
 
         receipts: list[Receipt] = []
         words = 0
-        for lesson, key, answer in zip(lessons, keys, self._answers(lessons), strict=True):
-            record, new = lesson.record, key is not None and draft.is_new(key)
+        for lesson, answer in zip(lessons, self._answers(lessons), strict=True):
+            record = lesson.record
+            key = None if record.id is None else MESSAGE + record.id
+            new = key is not None and draft.is_new(key)
             words += lesson.size
             if key is not None and not new and (known := draft.entry(key).content):
                 words += known.size

@@ -1,7 +1,7 @@
 """What every store does. Stores decide nothing: they check a commit and apply it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from nbstream.core.commit import Commit
@@ -25,6 +25,9 @@ class Store(ABC):
 
     Any method may block, and may raise `StoreUnavailable`. A store serves one thread at a time.
     """
+
+    remote = False
+    """Whether a server applies the commits."""
 
     def __init__(self, name: str, address: str) -> None:
         self.name = name
@@ -62,8 +65,11 @@ class Store(ABC):
         """Up to `limit` of the first index members in a span, never one of its last `spare`."""
 
     @abstractmethod
-    def commit(self, commit: Commit) -> None:
-        """Apply all of a commit and refresh, or raise `LedgerChanged` or `MarksChanged`."""
+    def commit(self, commit: Commit, meanwhile: Callable[[], None] | None = None) -> None:
+        """Apply all of a commit and refresh, or raise `LedgerChanged` or `MarksChanged`.
+
+        A remote store calls `meanwhile` while it waits. That must not use the store's methods.
+        """
 
     def writing(self) -> AbstractContextManager[object]:
         """Surrounds a run of commits. They are durable once it ends without an error."""

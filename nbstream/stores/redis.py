@@ -1,7 +1,7 @@
 """A model in Redis, shared by any number of writers, each with a local replica of the counts."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import orjson
 
@@ -26,6 +26,8 @@ _CELLS_AT_ONCE = 5000
 
 
 class RedisStore(Store):
+    remote = True
+
     def __init__(
         self, url: str, name: str = "default", options: Mapping[str, str] | None = None
     ) -> None:
@@ -107,7 +109,7 @@ class RedisStore(Store):
         arguments = (f"({span[0]}", f"({span[1]}", limit, spare)
         return [member.decode() for member in self._link.run(_FIND, self._keys("index"), arguments)]
 
-    def commit(self, commit: Commit) -> None:
+    def commit(self, commit: Commit, meanwhile: Callable[[], None] | None = None) -> None:
         if self._position is None:
             self.refresh()
         if self._position is None:
@@ -132,7 +134,7 @@ class RedisStore(Store):
             arguments += (expected or b"", wanted or b"")
         keys = self._keys("model", "marks", "log", "ledger", "index", tables.DOCUMENTS, "watch")
         script = _COMMIT_GROWING if commit.grows else _COMMIT_SHRINKING
-        reply = self._link.run(script, keys + self._keys(*commit.counts), arguments)
+        reply = self._link.run(script, keys + self._keys(*commit.counts), arguments, meanwhile)
 
         if reply == b"ledger":
             raise LedgerChanged

@@ -64,10 +64,15 @@ class Link:
         return self._use(lambda server: server.ask(*command))
 
     def run(
-        self, script: Script, keys: Sequence[Argument], arguments: Sequence[Argument] = ()
+        self,
+        script: Script,
+        keys: Sequence[Argument],
+        arguments: Sequence[Argument] = (),
+        meanwhile: Callable[[], None] | None = None,
     ) -> Any:
+        command = ("EVALSHA", script.digest, len(keys), *keys, *arguments)
         try:
-            return self.call("EVALSHA", script.digest, len(keys), *keys, *arguments)
+            return self._use(lambda server: server.call(*command, meanwhile=meanwhile))
         except exceptions.NoScriptError:
             return self.call("EVAL", script.source, len(keys), *keys, *arguments)
 

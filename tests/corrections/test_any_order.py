@@ -13,9 +13,10 @@ from nbstream.core import index, records
 from nbstream.core.commit import read_entry
 from nbstream.core.records import Record
 from nbstream.model import upkeep
+from nbstream.model.lessons import Lesson
 from nbstream.model.model import Model
 from nbstream.model.summary import summary
-from nbstream.model.teaching import Lesson, Teacher
+from nbstream.model.teaching import Teacher
 from nbstream.stores import open_store
 from tests.corrections.histories import PROBES, batch_tables, deliveries, history, survivors
 from tests.oracle import assert_close, batch_log_scores

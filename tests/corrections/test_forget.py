@@ -10,8 +10,9 @@ import pytest
 
 from nbstream.core import index, records
 from nbstream.core.records import Record
+from nbstream.model.lessons import Lesson, stamp_now
 from nbstream.model.model import Model
-from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.model.teaching import Teacher
 from nbstream.model.upkeep import now_ms
 from nbstream.stores import open_store
 from tests.corrections.test_any_order import everything_in
@@ -37,7 +38,7 @@ import itertools, os, signal
 from nbstream.cli import main
 from nbstream.stores.redis import RedisStore
 real, commits = RedisStore.commit, itertools.count(1)
-def commit(self, change):
+def commit(self, change, meanwhile=None):
     if next(commits) == 3:
         os.kill(os.getpid(), signal.SIGKILL)
     real(self, change)

@@ -1,5 +1,6 @@
 """The keys that other programs may read, and the replica that scoring uses."""
 
+import random
 import socket
 import subprocess
 import sys
@@ -229,3 +230,36 @@ def test_a_full_redis_still_scores_and_forgets():
         assert classifier.forget("m0").outcome == "forgotten"
         with Classifier(server.url) as fresh:
             assert_equals_batch_fit(fresh, messages(30)[1:], PROBES)
+
+
+@pytest.mark.parametrize("rival", [False, True])
+def test_a_commit_that_was_planned_ahead_sees_the_ones_before_it(
+    connect, redis_url, monkeypatch, rival
+):
+    ours, other, alone = connect(redis_url), connect(redis_url), Classifier()
+    first, rng = messages(800), random.Random(2)
+    changes = [
+        rng.choice([row, {"label": row["label"]}, {"action": "forget"}])
+        | {"id": f"m{rng.randrange(300)}"}
+        for row in messages(900, seed=1)
+    ]
+    ours.learn_many(first)
+    commit, planned = RedisStore.commit, []
+
+    def racing(store, change, meanwhile=None):
+        commit(store, change, meanwhile)
+        if meanwhile:
+            planned.append(change)
+            if rival:  # This changes an entry after it was read, and leaves the counts alone.
+                other.learn(id=f"m{rng.randrange(300)}", label="ham", source="rival")
+                other.forget(source="rival")
+
+    monkeypatch.setattr(RedisStore, "commit", racing)
+    outcomes = [receipt.outcome for receipt in ours.learn_many(changes)]
+    alone.learn_many(first)
+    expected = [receipt.outcome for receipt in alone.learn_many(changes)]
+    assert len(planned) > 2
+    assert rival or outcomes == expected
+    assert [p.log_scores for p in ours.predict_many(PROBES)] == [
+        p.log_scores for p in alone.predict_many(PROBES)
+    ]

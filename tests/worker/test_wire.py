@@ -3,8 +3,9 @@
 import pytest
 
 from nbstream.core.records import Record
+from nbstream.model.lessons import Lesson, stamp_now
 from nbstream.model.model import Model
-from nbstream.model.teaching import Lesson, Teacher, stamp_now
+from nbstream.model.teaching import Teacher
 from nbstream.stores import open_store
 from nbstream_worker import wire
 from nbstream_worker.clients.base import Fetched, Partition

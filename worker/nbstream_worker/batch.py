@@ -14,8 +14,9 @@ from nbstream.core.commit import Commit, Marks
 from nbstream.core.records import Paths, Record
 from nbstream.core.results import Receipt
 from nbstream.errors import BadRecord
+from nbstream.model.lessons import Lesson
 from nbstream.model.model import Model
-from nbstream.model.teaching import Lesson, Teacher
+from nbstream.model.teaching import Teacher
 from nbstream.model.upkeep import now_ms
 from nbstream_worker import wire
 from nbstream_worker.clients.base import Fetched, Outgoing

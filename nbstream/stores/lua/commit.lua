@@ -51,6 +51,7 @@ if not replace(ledger, plan.ledger, function(i) return ARGV[3 + 2 * i] end,
 
 -- 2. Work out the new counts.
 local size, results = tonumber(state[4]), {}
+local spelled = {} -- Few counts are distinct, and formatting one is slow.
 for t = 1, #cells do
   local key, fields, amounts = KEYS[7 + t], cells[t][2], plan.amounts[t]
   local signed = string.sub(cells[t][1], 1, 7) == 'fields:'
@@ -66,8 +67,12 @@ for t = 1, #cells do
     elseif new < 0 and not signed then
       return 'negative'
     else
-      values[i] = string.format('%d', new)
-      put[n + 1], put[n + 2] = fields[i], values[i]
+      local value = spelled[new]
+      if not value then
+        value = string.format('%d', new)
+        spelled[new] = value
+      end
+      values[i], put[n + 1], put[n + 2] = value, fields[i], value
       n = n + 2
     end
   end
