@@ -92,6 +92,20 @@ def _applied(mark: str, partition: Partition, identity: str, held: range, consum
     return offset
 
 
+def _attached(store: Store) -> bool:
+    return any(name.startswith(_MARK) for name in store.marks)
+
+
+def require_known_topics(store: Store, client: Client, inputs: Collection[str]) -> None:
+    """Before any topic is created: one that the model has read must not be made anew."""
+    for topic in sorted(set(inputs) - client.describe(inputs).keys()):
+        if any(name.startswith(f"{_MARK}{topic}:") for name in store.marks):
+            raise RecordsLost(
+                f"the topic {topic}, which the model has read, does not exist: it was deleted, or "
+                "this is another cluster"
+            )
+
+
 def attach(
     model: Model,
     client: Client,
@@ -113,7 +127,7 @@ def attach(
             committed = client.committed(group, partitions)
             model.refresh()
             held = reader.bounds(partitions)
-            attached = any(name.startswith(_MARK) for name in store.marks)
+            attached = _attached(store)
             if committed and not attached and not rebuild:
                 raise model_gone(store, group)
 
@@ -159,10 +173,15 @@ class Cursors:
     def __init__(self, store: Store, client: Client, member: Member, group: str) -> None:
         self._store, self._client, self._member, self._group = store, client, member, group
         self._assigned: list[Partition] = []
+        self._doubted: set[Partition] = set()
         self.of: dict[Partition, Cursor] = {}
 
     def reassign(self, partitions: list[Partition]) -> None:
         self._assigned, self.of = partitions, {}
+
+    def doubt(self) -> None:
+        """Have every partition positioned afresh, whether or not the store answers."""
+        self._doubted = set(self.of)
 
     def hold(self, cursor: Cursor, seconds: float) -> None:
         """Pause a partition. Later, it is positioned afresh."""
@@ -176,6 +195,7 @@ class Cursors:
             partition
             for partition in self._assigned
             if (cursor := self.of.get(partition)) is None
+            or partition in self._doubted
             or (
                 store_answers
                 and cursor.mark != self._store.marks.get(f"{_MARK}{partition}", "")
@@ -188,7 +208,10 @@ class Cursors:
         topics = self._describe({partition.topic for partition in partitions})
         committed = self._client.committed(self._group, partitions)
         committed |= {p: self.of[p].published for p in partitions if p in self.of}
+        if committed and store_answers and not _attached(self._store):
+            raise model_gone(self._store, self._group)
         held = self._member.bounds(partitions)
+        self._doubted.difference_update(partitions)
         for partition in partitions:
             self._member.pause(partition)
             self.of.pop(partition, None)
@@ -197,14 +220,12 @@ class Cursors:
         for partition in partitions:
             identity, published = topics[partition.topic].identity, committed.get(partition)
             cursor = Cursor(partition, identity, 0)
-            if store_answers:
-                cursor.mark = self._store.marks.get(f"{_MARK}{partition}", "")
+            # Where the group has no offset, it has not moved the mark: the last known one will do.
+            if store_answers or published is None:
+                mark = self._store.marks.get(f"{_MARK}{partition}", "")
                 consumed = published is not None
-                cursor.applied = _applied(
-                    cursor.mark, partition, identity, held[partition], consumed
-                )
-            elif published is None:
-                continue
+                cursor.applied = _applied(mark, partition, identity, held[partition], consumed)
+                cursor.mark = mark if store_answers else None
             if published is None or published > held[partition].stop:
                 published = cursor.applied
             if published < held[partition].start:

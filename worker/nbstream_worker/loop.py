@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import structlog
 
+from nbstream.core.commit import Commit
 from nbstream.errors import ModelMissing, StoreFull, StoreUnavailable
 from nbstream.stores.base import MarksChanged
 from nbstream_worker import wire
@@ -25,16 +27,19 @@ from nbstream_worker.cursors import Cursors
 from nbstream_worker.health import Health
 from nbstream_worker.heap import Heap
 from nbstream_worker.metrics import Metrics
-from nbstream_worker.outage import Outage
+from nbstream_worker.outage import Outage, Probe
 
 log = structlog.get_logger()
 
 _IDLE_POLL = 0.5
 _UPKEEP_EVERY, _UPKEEP_SLICE = 1.0, 0.1
 _CHECK_EVERY = 5.0
+# Less than it takes to recreate a topic and fetch from it.
+_TOPICS_TRUSTED_FOR = 0.5
 _DESCRIBE_EVERY = 2.0
 _REPORT_EVERY = 30.0
 _RETRY_WHEN_FULL = 2.0
+_SCORES_AT_ONCE = 2**17
 
 
 @dataclass
@@ -48,16 +53,18 @@ class Loop:
     group: str
     health: Health
     metrics: Metrics
+    outage: Outage
+    """Redis's. While there is one, nothing but `_catch_up` may use the store's connection."""
+    probe: Probe
 
     def __post_init__(self) -> None:
         self._cursors = Cursors(self.pipeline.model.store, self.client, self.member, self.group)
-        self._outage = Outage()
         self._heap = Heap()
         self._full = False
         self._warned: set[str] = set()
         self._tally: Counter[str] = Counter()
         now = time.monotonic()
-        self._upkeep_at = self._describe_at = now
+        self._upkeep_at = self._describe_at = self._trusted_until = now
         self._check_at = now + _CHECK_EVERY
         self._report_at = now + _REPORT_EVERY
 
@@ -68,14 +75,15 @@ class Loop:
             if self.member.joining:
                 self.health.beat(waiting_for="the group to rebalance")
                 continue
-            batch = self._refresh(fetched)  # 2
-            if batch.runs:
+            polled = self._refresh(fetched)  # 2
+            for batch in self._in_parts(polled):
                 batch.decode()  # 3
                 self._learn(batch)  # 4
                 batch.score()  # 5
                 self._publish(batch)  # 6
                 self._commit(batch)  # 7
                 self._count(batch, time.monotonic() - started)
+                started = time.monotonic()
             self._tend()
         if not self.member.joining and (offsets := self._cursors.published()):
             self.member.commit(offsets, wait=True)
@@ -87,34 +95,47 @@ class Loop:
             fetched = self.member.poll(0 if now >= self._upkeep_at else _IDLE_POLL)
         except OutOfRange:
             # Positioning afresh tells records that merely expired from labels that are lost.
-            for cursor in self._cursors.of.values():
-                self._cursors.hold(cursor, 0)
+            self._cursors.doubt()
             return []
         if (partitions := self.member.take_assignment()) is not None:
             self._cursors.reassign(partitions)
-            self._describe_at = now
+            self._describe_at, self._full = now, False
             log.info("partitions assigned", partitions=list(map(str, partitions)))
+            return []  # Any records were fetched for the earlier assignment.
         return fetched
 
     def _refresh(self, fetched: list[Fetched]) -> Batch:
         """Catch up with the model, and compare its applied offsets with the cursors."""
-        if self._outage.due(time.monotonic()):
+        if self.outage.due(time.monotonic()):
             with self._store_may_fail():
-                self.pipeline.model.refresh()
-                self.metrics.refreshed()
-                if self._outage.succeeded():
-                    log.info("redis is back")
-        cursors, answers = self._cursors, self._outage.since is None
+                self._catch_up()
+        cursors, answers = self._cursors, self.outage.since is None
         if astray := cursors.astray(store_answers=answers):
             cursors.position(astray, store_answers=answers)
-        if time.monotonic() >= self._check_at:
-            self._check_at = time.monotonic() + _CHECK_EVERY
+        now = time.monotonic()
+        if now >= self._check_at or (fetched and now >= self._trusted_until):
+            self._trusted_until = now + _TOPICS_TRUSTED_FOR
             cursors.check_topics()
+        if now >= self._check_at:
+            self._check_at = now + _CHECK_EVERY
             fetched = fetched + self._gaps(fetched)
             if offsets := cursors.published():
                 self.member.commit(offsets)  # In case the last one failed.
         usable = (each for each in fetched if each.partition not in astray)
         return Batch(self.pipeline, ((cursors.of[each.partition], each) for each in usable))
+
+    def _catch_up(self) -> None:
+        model, away = self.pipeline.model, self.outage.since is not None
+        if away and not self.probe.answered():
+            return
+        model.refresh()
+        if away:
+            # A Redis that cannot save, or lacks replicas, answers reads and refuses writes.
+            with suppress(MarksChanged):
+                model.store.commit(Commit())
+            self.outage.succeeded()
+            log.info("redis is back")
+        self.metrics.refreshed()
 
     def _gaps(self, fetched: list[Fetched]) -> list[Fetched]:
         """Offsets that were passed over with no record: aborted transactions and their markers."""
@@ -127,8 +148,19 @@ class Loop:
             and (position := self.member.position(partition) or 0) > cursor.next
         ]
 
+    def _in_parts(self, batch: Batch) -> Iterator[Batch]:
+        """A prediction has two numbers for each class, so many classes make for smaller batches."""
+        size = _SCORES_AT_ONCE // max(1, len(self.pipeline.model.store.counts.labels))
+        if sum(len(run.fetched.offsets) for run in batch.runs) <= size:
+            yield from [batch] if batch.runs else []
+            return
+        for run in batch.runs:
+            for part in _slices(run.fetched, size):
+                if run.cursor.held_until is None:
+                    yield Batch(self.pipeline, [(run.cursor, part)])
+
     def _learn(self, batch: Batch) -> None:
-        if self._outage.since is not None:
+        if self.outage.since is not None:
             return
         has_labels = any(each.lesson.record.label for run in batch.runs for each in run.waiting)
         try:
@@ -179,13 +211,13 @@ class Loop:
     def _tend(self) -> None:
         """Between batches: a slice of the sweeping and trimming that is due, and the reports."""
         now = time.monotonic()
-        self.health.beat(waiting_for=None if self._outage.since is None else "Redis")
+        self.health.beat(waiting_for=None if self.outage.since is None else "Redis")
         if now >= self._describe_at:
             self._describe_at = now + _DESCRIBE_EVERY
             self._describe()
         if now >= self._upkeep_at:
             self._upkeep_at = now + _UPKEEP_EVERY
-            if self._outage.since is None:
+            if self.outage.since is None:
                 with self._store_may_fail(), suppress(MarksChanged):
                     if not self.pipeline.teacher.upkeep.run(now + _UPKEEP_SLICE):
                         self._upkeep_at = now
@@ -218,10 +250,18 @@ class Loop:
             yield
         except StoreUnavailable as error:
             self.metrics.redis_up.set(0)
-            if self._outage.failed(started, time.monotonic()):
+            if self.outage.failed(started, time.monotonic()):
                 log.warning("redis is away: scoring goes on, labels wait", cause=str(error))
         except ModelMissing as error:
             raise ModelMissing(
                 f"{error}. Restore a backup, or pass --rebuild to learn again from the start of "
                 "the topics"
             ) from None
+
+
+def _slices(fetched: Fetched, size: int) -> Iterator[Fetched]:
+    partition, last, offsets, *_ = fetched
+    for start in range(0, max(1, len(offsets)), size):
+        end = offsets[start + size] if start + size < len(offsets) else last
+        columns: list[Any] = [column[start : start + size] for column in fetched[2:]]
+        yield Fetched(partition, end, *columns)

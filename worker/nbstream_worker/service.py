@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import structlog
 
+from nbstream.core.ledger import MESSAGE
 from nbstream_worker import clients, cursors, topics
 from nbstream_worker.batch import Pipeline
 from nbstream_worker.clients.base import BrokerUnavailable, Connection
 from nbstream_worker.health import Health
 from nbstream_worker.loop import Loop
 from nbstream_worker.metrics import Metrics
+from nbstream_worker.outage import Outage, Probe
 
 log = structlog.get_logger()
 
@@ -33,10 +35,12 @@ class Service:
     def run(self, stopping: threading.Event) -> None:
         """Work until told to stop. An outage is an error at start, and is waited out later."""
         self._prepare()
+        # These outlast a connection to Kafka. Reading the ledger leaves the replica alone.
+        outage, probe = Outage(), Probe(lambda: self.pipeline.model.store.read([MESSAGE]))
         while not stopping.is_set():
             self.health.beat(waiting_for="Kafka")
             try:
-                self._work(stopping)
+                self._work(stopping, outage, probe)
             except BrokerUnavailable as error:
                 log.warning("connecting to kafka again", cause=str(error))
                 self.metrics.kafka_up.set(0)
@@ -47,6 +51,8 @@ class Service:
     def _prepare(self) -> None:
         model, names = self.pipeline.model, self.pipeline.topics
         with clients.connect(self.connection) as client:
+            if not self.accept_lost_records:
+                cursors.require_known_topics(model.store, client, names.inputs)
             created = topics.ensure(client, names.inputs + names.outputs, self.partitions)
             cursors.attach(
                 model,
@@ -68,7 +74,7 @@ class Service:
             group=self.group,
         )
 
-    def _work(self, stopping: threading.Event) -> None:
+    def _work(self, stopping: threading.Event, outage: Outage, probe: Probe) -> None:
         inputs = self.pipeline.topics.inputs
         with (
             clients.connect(self.connection) as client,
@@ -76,5 +82,5 @@ class Service:
             client.member(self.group, inputs, self.batch_size, self.session_timeout) as member,
         ):
             self.metrics.kafka_up.set(1)
-            reports = self.health, self.metrics
-            Loop(self.pipeline, client, member, producer, self.group, *reports).run(stopping)
+            lasting = self.health, self.metrics, outage, probe
+            Loop(self.pipeline, client, member, producer, self.group, *lasting).run(stopping)
