@@ -1,0 +1,52 @@
+"""Every fault once, under traffic, and then the checker. `make chaos` does the same for longer."""
+
+import os
+import sys
+
+import pytest
+
+from devtools.servers import NativeKafka
+from nbstream_worker.clients.connection import CLIENTS
+from tests.faults import chaos, faults
+from tests.faults.checker import check
+from tests.faults.stage import Stage
+from tests.faults.traffic import Traffic
+
+SEED = 1
+IN_THE_GROUP = [only] if (only := os.environ.get("NBSTREAM_TEST_CLIENT")) else CLIENTS
+
+
+def survive(stage, plan):
+    with stage:
+        injected, tally = chaos.run(stage.open(), SEED, plan, outage=stage.SESSION_TIMEOUT + 1)
+    assert list(injected) == list(plan)
+    assert tally.lessons > tally.counted > 0
+
+
+@pytest.mark.parametrize(
+    "plan", [faults.OF_WORKERS, faults.OF_REDIS + faults.OUTAGES], ids=["workers", "redis"]
+)
+def test_nothing_is_lost_or_doubled(plan, brokers, name, tmp_path):
+    survive(Stage(brokers, name, tmp_path, IN_THE_GROUP), plan)
+
+
+def test_nothing_is_lost_or_doubled_when_the_broker_restarts(name, tmp_path):
+    with NativeKafka(faults.QUICK_RESTART) as kafka:
+        survive(Stage(kafka.brokers, name, tmp_path, IN_THE_GROUP, kafka=kafka), ["kill_broker"])
+
+
+def test_the_checker_fails_without_the_offset_check(brokers, name, tmp_path):
+    """The ledger alone keeps a label from counting twice, but not a rollback from losing it."""
+    unchecked = [sys.executable, "-m", "tests.faults.unchecked"]
+    with Stage(brokers, name, tmp_path, ["confluent"], unchecked) as stage:
+        primary = stage.open().redis.primary
+        with Traffic(stage, SEED, rate=400) as traffic:
+            primary.call("SAVE")
+            stage.wait(lambda: sum(map(int, stage.table("documents").values())) > 30, "labels")
+            stage.wait_to_catch_up()
+            primary.kill()
+            primary.start()
+            # Until each partition has had a record since, and so claims to be applied.
+            stage.wait_to_catch_up()
+        with pytest.raises(AssertionError, match="the counts differ from a batch fit"):
+            check(stage, traffic.sent)

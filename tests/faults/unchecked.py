@@ -1,0 +1,31 @@
+"""`nbstream` with no offset check: like most consumers, it trusts the group's offsets alone."""
+
+from nbstream.cli import main
+from nbstream.stores.redis import RedisStore
+from nbstream_worker.cursors import Cursors
+
+_astray, _position, _commit = Cursors.astray, Cursors.position, RedisStore.commit
+
+
+def astray(self, *, store_answers):
+    """Never because the model says otherwise."""
+    found = _astray(self, store_answers=store_answers)
+    return [each for each in found if each not in self.of or self.of[each].mark is None]
+
+
+def position(self, partitions, *, store_answers):
+    _position(self, partitions, store_answers=store_answers)
+    for cursor in filter(None, map(self.of.get, partitions)):
+        cursor.applied = cursor.next = cursor.published
+        self._member.resume(cursor.partition, cursor.next)
+
+
+def commit(self, change, meanwhile=None):
+    self.refresh()
+    change.marks = {key: (self.marks.get(key, ""), new) for key, (_, new) in change.marks.items()}
+    _commit(self, change)
+
+
+if __name__ == "__main__":
+    Cursors.astray, Cursors.position, RedisStore.commit = astray, position, commit
+    main()
