@@ -10,6 +10,7 @@ help:
 	@echo "make demo     watch a worker learn from a Kafka stream (DATA=file for your own data)"
 	@echo "make test     run every test against real Kafka and Redis (ARGS=... goes to pytest)"
 	@echo "make bench    measure speed beside other programs (ARGS=--help lists the choices)"
+	@echo "make bench-X  another benchmark: latency, growth, scale, quality, calibration and others"
 	@echo "make lint     check style, types and the direction of imports"
 	@echo "make format   format the code"
 	@echo "make dev      only set up .venv, with the development tools"
@@ -20,8 +21,11 @@ demo: .venv/.demo
 test: dev
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)
 
-bench: dev
+bench: .venv/.bench
 	@exec $(BIN)/python -m benchmarks $(ARGS)
+
+bench-%: .venv/.bench
+	@exec $(BIN)/python -m benchmarks.$* $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check
@@ -36,7 +40,7 @@ format: dev
 dev: .venv/.dev
 
 # Each stamp is named after the extra that it installs.
-.venv/.demo .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/pip
+.venv/.bench .venv/.demo .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/pip
 	@echo "Installing nbstream[$*] into .venv"
 	@$(PIP) --editable ".[$*]"
 	@touch $@
