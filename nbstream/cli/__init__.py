@@ -1,5 +1,9 @@
 """The `nbstream` command."""
 
+import errno
+import io
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -31,11 +35,25 @@ class _Commands(click.Group):
             command = found[cmd_name].load() if found else None
         return command
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+            if getattr(sys, name) is None:  # Closed by whoever started us.
+                setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A label or a word that the terminal's encoding lacks is spelled out.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except NbstreamError as error:
             raise click.ClickException(printable(str(error))) from None
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            sys.stdout = io.StringIO()  # What it still holds would fail again at exit.
+            raise click.ClickException(f"cannot write the output: {error.strerror}") from None
 
 
 @click.group(

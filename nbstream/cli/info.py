@@ -71,7 +71,7 @@ def _write_quality(quality: dict[str, Any], thresholds: dict[str, float | None])
             for label, rates in quality["classes"].items()
         ),
     )
-    if known := [f"{name} {lead:.2f}" for name, lead in thresholds.items() if lead is not None]:
+    if known := [f"{name} {lead:z.2f}" for name, lead in thresholds.items() if lead is not None]:
         click.echo(f"Thresholds of the positive class's lead: {', '.join(known)}")
 
 
