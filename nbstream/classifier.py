@@ -13,6 +13,7 @@ from nbstream.core.frequent import with_frequent_words
 from nbstream.core.priors import Priors
 from nbstream.core.records import FORGET, RETRACT, Record
 from nbstream.core.results import Prediction, Receipt
+from nbstream.core.samples import LabelOrder
 from nbstream.core.scoring import Scoring
 from nbstream.core.settings import Window
 from nbstream.core.verdicts import Policy
@@ -120,7 +121,9 @@ class Classifier:
         """
         checked = [_lesson(record) for record in records]
         receipts: list[Receipt] = []
+        grouped = len(checked) > 1 and LabelOrder(record.label for record in checked).is_grouped
         with self._lock, self._teacher.writing():
+            self._teacher.calibrating = not grouped
             for start in range(0, len(checked), _BATCH):
                 lessons = [Lesson(r, stamp_now()) for r in checked[start : start + _BATCH]]
                 for part in self._teacher.teach(lessons):

@@ -1,6 +1,6 @@
 """Reading the files of a command line, with a progress bar and a report of bad rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import click
@@ -55,16 +55,20 @@ reading = options.group(
 )
 
 
-def check(inputs: Inputs, *, skip: bool, verb: str) -> int:
+def check(
+    inputs: Inputs, *, skip: bool, verb: str, see: Callable[[Record], None] = lambda _: None
+) -> int:
     """Read everything once, so that a bad row stops a command before it has changed anything.
 
-    Returns the number of bad rows.
+    `see` is shown each good record. Returns the number of bad rows.
     """
     bad = 0
     try:
         with progress("Checking") as update:
             for row in inputs.read(update):
-                if isinstance(row, BadRow) and (bad := bad + 1) <= _SHOWN:
+                if not isinstance(row, BadRow):
+                    see(row)
+                elif (bad := bad + 1) <= _SHOWN:
                     say(str(row))
     except BadFile as error:
         raise BadFile(f"{error}. Nothing was {verb}") from None

@@ -240,6 +240,13 @@ _POLICY: tuple[Decorator[Any], ...] = (
         help="The verdict is another class where the positive one's lead is below this.",
     ),
 )
+calibration_sources: Decorator[Any] = option(
+    "--calibration-sources",
+    callback=names,
+    metavar="A,B*",
+    help="The sources whose labels are a fair sample, and so set confidence and thresholds. "
+    "* stands for any text. By default every label counts.",
+)
 policy = group("policy", Policy, *_POLICY)
 explain: Decorator[Any] = option(
     "--explain",

@@ -10,6 +10,8 @@ import click
 from nbstream.cli import files, options
 from nbstream.cli.terminal import plural, say, write_json
 from nbstream.core.frequent import with_frequent_words
+from nbstream.core.samples import LabelOrder
+from nbstream.core.scoring import Scoring
 from nbstream.core.settings import Window
 from nbstream.errors import NbstreamError
 from nbstream.model.lessons import Lesson, stamp_now
@@ -31,6 +33,8 @@ from nbstream.stores.file import FileStore
 @files.skip_bad_rows
 @options.settings
 @options.window
+@options.rule
+@options.calibration_sources
 @options.option("--json", "as_json", is_flag=True, help="Write a receipt for each record, as JSON.")
 def train(
     names: tuple[str, ...],
@@ -43,6 +47,8 @@ def train(
     skip_bad_rows: bool,
     settings: dict[str, Any],
     window: Window,
+    scoring: Scoring,
+    calibration_sources: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Learn labelled messages from files.
@@ -52,20 +58,26 @@ def train(
 
     Every row is checked before any is learned. Training on the same file again counts nothing
     twice.
+
+    --rule, --alpha and --priors are not stored. They name the scoring whose confidence and
+    thresholds these labels set, so give them to `predict` and `worker` too.
     """
     # Bad settings are refused before any file is read, so the frequent words are not known yet.
-    model = Model(store, {**settings, "frequent_words": ()}, window=window)
+    model = Model(store, {**settings, "frequent_words": ()}, scoring, window)
     outcomes: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     reading = replace(reading, label=label, source=source, need="label", report=report)
     with Inputs(names, reading) as inputs:
-        skipped = files.check(inputs, skip=skip_bad_rows, verb="learned")
+        order = LabelOrder()
+        skipped = files.check(
+            inputs, skip=skip_bad_rows, verb="learned", see=lambda record: order.add(record.label)
+        )
         if store.settings is None and model.settings.frequent_stop_words:
             rows = files.good_records(inputs, "Counting words")
             counted = (row for row in rows if not labels or row.label in labels)
-            model = Model(store, with_frequent_words(settings, counted), window=window)
-        # Messages that all have one label are no sample of the stream.
-        teacher = Teacher(model, labels, calibration_sources=() if label else None)
+            model = Model(store, with_frequent_words(settings, counted), scoring, window)
+        teacher = Teacher(model, labels, calibration_sources=calibration_sources or None)
+        teacher.calibrating = not (label or order.is_one_class or order.is_grouped)
         try:
             with teacher.writing():
                 for batch in files.batches(files.good_records(inputs, "Learning")):
@@ -74,7 +86,7 @@ def train(
                         reasons.update(receipt.reason for receipt in receipts if receipt.reason)
                         if as_json:
                             write_json(receipt.to_json() for receipt in receipts)
-        except (NbstreamError, KeyboardInterrupt):
+        except (NbstreamError, KeyboardInterrupt, OSError):
             if isinstance(store, FileStore):
                 say("Stopped. Nothing was learned: the model file is as it was.")
             else:
@@ -94,6 +106,10 @@ def train(
     ]
     held = ", ".join(classes[:10] + ["…"] * (len(classes) > 10)) or "no messages"
     say(f"{', '.join(done) or 'No records'}. The model holds {held}.")
+    if order.is_grouped:
+        say("The messages are grouped by class, as no stream is, so they set no confidence.")
+    if scoring != Scoring():
+        say("--rule, --alpha and --priors are not stored: give them to predict and worker too.")
     for warning in (*_doubts(counts.labels), *model.scorer.warnings(counts).values()):
         say(f"Warning: {warning}")
     for reason, count in reasons.items():

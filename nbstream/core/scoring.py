@@ -128,6 +128,12 @@ class Scorer:
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         found = self.scoring.policy.warnings(counts, self.calibration(counts))
+        sizes = counts.observations.sizes
+        if "too few negatives" in found and sizes and self.name not in sizes:
+            found["too few negatives"] += (
+                f". The labels so far were scored by {max(sizes, key=sizes.__getitem__)}, and say "
+                "nothing of another rule, alpha or priors"
+            )
         absent = dict(self.scoring.priors.given).keys() - set(counts.labels)
         if absent and counts.labels:
             found["unknown prior"] = f"the priors name {min(absent)!r}, which is not a class"

@@ -48,6 +48,8 @@ class Teacher:
         if calibration_sources is not None:
             patterns = (re.escape(each).replace(r"\*", ".*") for each in calibration_sources)
             self._fair = re.compile("|".join(patterns) or "(?!)", re.DOTALL)
+        self.calibrating = True
+        """False while the lessons are no fair sample, whatever their sources."""
         self._stride = RECORDS_PER_COMMIT
         self.upkeep = Upkeep(model.store)
 
@@ -215,7 +217,9 @@ class Teacher:
         tokens = [lesson.tokens or [] for lesson in lessons]
         scorer, counts = self._model.scorer, self._store.counts
         answers = scorer.answers(counts, scorer.log_scores(counts, records, tokens))
-        if fair := self._fair:
+        if not self.calibrating:
+            answers = [answer and Answer(answer.label) for answer in answers]
+        elif fair := self._fair:
             answers = [
                 answer if not answer or fair.fullmatch(r.source or "") else Answer(answer.label)
                 for r, answer in zip(records, answers, strict=True)

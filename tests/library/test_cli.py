@@ -187,3 +187,66 @@ def test_every_option_has_help_and_an_environment_variable(command):
         assert option.help, option.name
         assert option.envvar == "NBSTREAM_" + option.opts[0][2:].upper().replace("-", "_")
         assert option.envvar in shown
+
+
+def write_records(name, records):
+    return write(name, "".join(json.dumps(record) + "\n" for record in records).encode())
+
+
+def facts(*flags):
+    return json.loads(run("info", "--store", "m", "--json", *flags).stdout)
+
+
+def test_files_that_are_grouped_by_class_do_not_calibrate():
+    taught = messages(600)
+    files = [
+        write_records(label, [each for each in taught if each["label"] == label])
+        for label in ("ham", "news", "spam")
+    ]
+    said = run("train", *files, "--store", "m").stderr
+    assert "grouped by class" in said
+    assert "starving" not in said
+    one_class = write_records("more", messages(60, labels=["spam"], prefix="n"))
+    run("train", one_class, "--store", "m")
+    assert facts()["quality"] is None
+
+
+def test_train_calibrates_the_rule_and_the_sources_that_it_is_given():
+    taught = [each | {"source": f"s{n % 2}"} for n, each in enumerate(messages(450))]
+    flags = "--rule", "bernoulli", "--alpha", "0.5"
+    name = write_records("a.jsonl", taught)
+    said = run("train", name, "--store", "m", *flags, "--calibration-sources", "s1").stderr
+    assert "not stored" in said
+    quality = facts()["quality"]
+    assert (quality["scoring"], quality["scored"]) == ("bernoulli/0.5", 200)
+    asked = "predict", "--store", "m", "--text", "w1", "--json"
+    assert json.loads(run(*asked, *flags).stdout)["confidence"] is not None
+    assert "scored by bernoulli/0.5" in run(*asked, "--max-false-positive-rate", "0.1").stderr
+
+
+def shell(command, **environment):
+    command = command.replace("nbstream", f"'{sys.executable}' -m nbstream")
+    return subprocess.run(
+        command, shell=True, capture_output=True, env=os.environ | environment, check=False
+    )
+
+
+def test_what_a_terminal_cannot_show_is_spelled_out():
+    run("train", write_records("a.jsonl", [{"text": "приз", "label": "спам"}]), "--store", "m")
+    done = shell("nbstream info --store m", PYTHONIOENCODING="cp1252")
+    assert done.returncode == 0
+    assert "спам".encode("unicode_escape") in done.stdout
+
+
+def test_closed_standard_streams_give_no_traceback():
+    run("train", write("a.jsonl", GOOD), "--store", "m")
+    assert shell("nbstream predict --store m <&- >&- 2>&-").returncode == 0
+
+
+def test_train_says_that_it_stopped_when_its_receipts_cannot_be_written():
+    done = shell(f"nbstream train {write('a.jsonl', GOOD)} --store m --json >/dev/full")
+    assert done.returncode == 1
+    assert done.stderr.decode().splitlines() == [
+        "Stopped. Nothing was learned: the model file is as it was.",
+        "Error: cannot write the output: No space left on device",
+    ]

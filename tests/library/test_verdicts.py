@@ -126,6 +126,15 @@ def test_labels_that_are_sorted_by_class_give_no_confidence():
     assert {(p.confidence, p.verdict == p.label) for p in predictions} == {(None, True)}
 
 
+def test_labels_that_are_grouped_in_three_classes_do_not_calibrate():
+    classifier = Classifier()
+    news = [row | {"label": "news"} for row in stream(300, seed=2, spam_share=0.5)]
+    classifier.learn_many(sorted([*stream(600), *news], key=lambda row: row["label"]))
+    assert (classifier.info()["quality"], classifier.info()["warnings"]) == (None, [])
+    classifier.learn_many(stream(100, seed=3))
+    assert classifier.info()["quality"]["scored"] == 100
+
+
 def test_a_starving_class_is_warned_of():
     classifier = Classifier()
     classifier.learn_many(stream(100))
