@@ -105,7 +105,7 @@ def assert_compose_runs(prefix, rig):
     eventually(lambda: [len(assignment(each)) for each in workers] == [4, 4], "two equal shares")
     assert rig.outcomes([{"text": "win a cash prize", "label": "spam"}]) == ["learned"]
     assert rig.predict(["your prize"])[0]["label"] == "spam"
-    assert '"preset": "spam"' in json.dumps(rig.classifier().info())
+    assert rig.classifier().info()["settings"]["preset"] == "spam"
 
     kept = rig.folder / "volume/token"
     token = kept.read_text().strip()
