@@ -78,7 +78,7 @@ class Proxy:
 
     def _replies(self, server, client, changes_words):
         while data := server.recv(2**18):
-            if self.cutting and changes_words.is_set() and data == _COMMITTED:
+            if self.cutting and changes_words.is_set() and data.startswith(_COMMITTED):
                 self.cutting = False
                 return
             changes_words.clear()
