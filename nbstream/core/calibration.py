@@ -27,22 +27,29 @@ _PRIOR_STRENGTH = 0.3
 """About that of a handful of observations."""
 # After a file that is sorted by class, the observations are all of one class, and say nothing.
 _FEWEST = 5
+_NEARLY_FULL = 0.9
+"""Of a window's size. A class that was trimmed may have forgotten some messages since."""
 
 
 class Calibration:
     """One scoring's observations, as of one version of the counts."""
 
-    def __init__(self, recent: Recent, labels: list[str], shape: Shape) -> None:
+    def __init__(self, recent: Recent, labels: list[str], shape: Shape, trimmed: Ints) -> None:
         self._recent, self._labels, self._shape = recent, labels, shape
+        self._mixed = recent.in_stream_shares(trimmed)
+        """The weights for whatever depends on how common each class is."""
         self._curves: dict[int, Floats] = {}
 
     @staticmethod
-    def of(counts: Counts, scoring: str, shape: Shape = SUMMED) -> "Calibration":
+    def of(
+        counts: Counts, scoring: str, shape: Shape = SUMMED, window_size: int | None = None
+    ) -> "Calibration":
         def make() -> Calibration:
             recent = counts.observations.recent(scoring, counts.labels)
-            return Calibration(recent, counts.labels, shape)
+            trimmed = np.flatnonzero(counts.documents >= _NEARLY_FULL * (window_size or np.inf))
+            return Calibration(recent, counts.labels, shape, trimmed)
 
-        return counts.derived((Calibration, scoring, id(shape)), make)
+        return counts.derived((Calibration, scoring, id(shape), window_size), make)
 
     @property
     def by_class(self) -> Floats:
@@ -60,9 +67,9 @@ class Calibration:
         return chances
 
     def _curve(self, place: int) -> Floats:
-        if min(self.by_class[place], self.negatives(place)) < _FEWEST:
-            return np.full(BINS, np.nan)
         said, right = self._recent.predicted == place, self._recent.truth == place
+        if min(self._mixed[right].sum(), self._mixed[~right].sum()) < _FEWEST:
+            return np.full(BINS, np.nan)
         return _logistic(self._by_bin(said & right), self._by_bin(said), self._shape)
 
     def negatives(self, positive: int) -> float:
@@ -78,12 +85,14 @@ class Calibration:
         allowed = rate * (self.negatives(positive) + 1) - 1
         if allowed < 0:
             return None
-        wrong = (self._recent.predicted == positive) & (self._recent.truth != positive)
-        return int((self._by_bin(wrong)[::-1].cumsum() > allowed).sum())
+        recent = self._recent
+        wrong = (recent.predicted == positive) & (recent.truth != positive)
+        by_bin = np.bincount(recent.bin[wrong], recent.weight[wrong], BINS)
+        return int((by_bin[::-1].cumsum() > allowed).sum())
 
     def quality(self) -> dict[str, Any]:
         """The confusion matrix (true class, then answer), and each class's rates."""
-        truth, predicted, _, weight = self._recent
+        truth, predicted, weight = self._recent.truth, self._recent.predicted, self._mixed
         confusion: dict[str, dict[str, float]] = {label: {} for label in self._labels}
         for row, column, amount in zip(truth, predicted, weight.tolist(), strict=True):
             if row >= 0 and column >= 0:
@@ -108,7 +117,7 @@ class Calibration:
         return self._sum(self._recent.bin, chosen, BINS)
 
     def _sum(self, keys: Ints, chosen: Any, size: int) -> Floats:
-        return np.bincount(keys[chosen], self._recent.weight[chosen], size).astype(np.float64)
+        return np.bincount(keys[chosen], self._mixed[chosen], size).astype(np.float64)
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -44,6 +44,22 @@ class Recent(NamedTuple):
     bin: Ints
     weight: Floats
     """How many there are, with the newest counting 1 each and older ones less."""
+    epoch: Ints
+    """Counted back from the newest."""
+
+    def in_stream_shares(self, trimmed: Ints) -> Floats:
+        """The weights, with the classes in the shares that they have in the stream.
+
+        A window keeps as many of a rare class as of a common one, so only the epochs after the
+        oldest one of each `trimmed` class are whole.
+        """
+        ends = [mine.max() for place in trimmed if (mine := self.epoch[self.truth == place]).size]
+        if not ends:
+            return self.weight
+        whole, classes = self.epoch < max(min(ends), 1), self.truth + 1
+        there, everywhere = (np.bincount(classes, w) for w in (self.weight * whole, self.weight))
+        weight: Floats = self.weight * there[classes] / everywhere[classes]
+        return weight
 
 
 class _Epoch:
@@ -104,8 +120,9 @@ class Observations:
         numbers = list(map(self._number, labels))
         places = np.full(len(self._numbers), -1)
         places[numbers] = range(len(labels))
-        weight = count * np.repeat(weights, [part.shape[1] for part in parts])
-        return Recent(places[truth], places[predicted], bin, weight)
+        part = np.repeat(np.arange(len(parts)), [each.shape[1] for each in parts])
+        weight = count * np.array(weights)[part]
+        return Recent(places[truth], places[predicted], bin, weight, part - 1)
 
 
 def _within(value: float, lowest: float, highest: float) -> float:

@@ -1,7 +1,7 @@
 """Scores for a batch of messages, from local counts."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import isnan
@@ -20,7 +20,7 @@ from nbstream.core.priors import Priors
 from nbstream.core.records import Record
 from nbstream.core.results import Prediction
 from nbstream.core.rules import RULES, Rule
-from nbstream.core.settings import Settings
+from nbstream.core.settings import Settings, Window
 from nbstream.core.verdicts import Policy
 from nbstream.errors import BadModel, BadSettings
 
@@ -69,10 +69,13 @@ class Judged(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, settings: Settings, scoring: Scoring) -> None:
+    def __init__(
+        self, settings: Settings, scoring: Scoring, window: Callable[[], Window] = Window
+    ) -> None:
+        """`window` gives the model's, which may change while this scorer is in use."""
         if (name := scoring.rule or settings.rule) not in RULES:
             raise BadModel("the model's rule comes from a newer release; upgrade nbstream")
-        self.scoring = scoring
+        self.scoring, self._window = scoring, window
         self.rule: Rule = RULES[name](scoring.alpha)
         self.name = name + (f"/{scoring.alpha:g}" if scoring.alpha != 1 else "")
         """Tells apart the scorings whose scores cannot be compared."""
@@ -104,7 +107,8 @@ class Scorer:
         return scores
 
     def calibration(self, counts: Counts) -> Calibration:
-        return Calibration.of(counts, self.name, AVERAGED if self.rule.averages else SUMMED)
+        shape = AVERAGED if self.rule.averages else SUMMED
+        return Calibration.of(counts, self.name, shape, self._window().size)
 
     def judge(self, counts: Counts, scores: Floats) -> Judged:
         best, calibration = scores.argmax(axis=0), self.calibration(counts)

@@ -34,7 +34,7 @@ class Model:
     def _adopt(self, settings: Settings) -> None:
         check_agreement(settings, self._asked)
         self.featurizer = Featurizer(settings)
-        self.scorer = Scorer(settings, self._scoring)
+        self.scorer = Scorer(settings, self._scoring, lambda: self.store.window)
         self.settings = settings
 
     def _check_window(self) -> None:

@@ -41,4 +41,5 @@ def _quality(model: Model) -> dict[str, Any] | None:
     if not (sizes := counts.observations.sizes):
         return None
     name = model.scorer.name if model.scorer.name in sizes else max(sizes, key=sizes.__getitem__)
-    return {"scoring": name, "scored": sizes[name]} | Calibration.of(counts, name).quality()
+    calibration = Calibration.of(counts, name, window_size=model.store.window.size)
+    return {"scoring": name, "scored": sizes[name]} | calibration.quality()

@@ -108,6 +108,18 @@ def test_recent_labels_weigh_more():
     assert classifier.info()["quality"]["accuracy"] < 0.55  # Of all the answers, 70% were right.
 
 
+def test_a_window_does_not_make_a_rare_class_seem_common():
+    classifier = Classifier(window_size=800)
+    classifier.learn_many(stream(10_000, spam_share=0.1))
+    asked = list(stream(5000, seed=1, spam_share=0.1))
+    pairs = zip(classifier.predict_many(asked), asked, strict=True)
+    said = [(p.confidence, row["label"] == "spam") for p, row in pairs if p.label == "spam"]
+    confidence, precision = np.mean(said, axis=0)
+    assert confidence == pytest.approx(precision, abs=0.06)
+    quality = classifier.info()["quality"]["classes"]["spam"]
+    assert quality["precision"] == pytest.approx(precision, abs=0.08)
+
+
 def test_only_the_named_sources_calibrate():
     classifier = Classifier(calibration_sources=["audit:*", "me"])
     classifier.learn_many(stream(200, source="user:1"))
