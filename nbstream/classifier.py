@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, Self
 
+import numpy as np
+
 from nbstream.core import limits, records
 from nbstream.core.frequent import with_frequent_words
 from nbstream.core.priors import Priors
@@ -135,14 +137,16 @@ class Classifier:
         text: str | None = None,
         *,
         email: bytes | str | None = None,
+        report: bool = False,
         fields: Mapping[str, Any] | None = None,
     ) -> Prediction:
         """Score one message."""
-        return self.predict_many([{"text": text, "email": email, "fields": fields}])[0]
+        record = {"text": text, "email": email, "report": report, "fields": fields}
+        return self.predict_many([record])[0]
 
     def predict_many(self, messages: Iterable[str | Mapping[str, Any]]) -> list[Prediction]:
         """Score texts, or records as the topics spell them. Their labels are ignored."""
-        if isinstance(messages, str):
+        if isinstance(messages, str | Mapping):
             raise BadRecord("predict_many takes several messages; use predict for one")
         checked = map(_message, messages)
         predictions: list[Prediction] = []
@@ -210,7 +214,12 @@ class Classifier:
 
 
 def _window(size: int | None, age: float | timedelta | None) -> Window:
-    return Window(size, age.total_seconds() if isinstance(age, timedelta) else age)
+    return Window(_plain(size), age.total_seconds() if isinstance(age, timedelta) else _plain(age))
+
+
+def _plain(number: Any) -> Any:
+    """NumPy's numbers cannot be stored."""
+    return number.item() if isinstance(number, np.generic) else number
 
 
 def _asked(
@@ -257,4 +266,5 @@ def _message(given: str | Mapping[str, Any]) -> Record:
     record = records.parse(given)
     if not record.has_content:
         raise BadRecord("a message to score needs text, email or fields")
+    record.label = None  # With one, an abuse report would stand for the message inside it.
     return record

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from nbstream.core.arrays import Floats, Ints
+from nbstream.core.records import class_name
 from nbstream.errors import BadSettings
 
 _ROUNDING = 1e-6
@@ -30,7 +31,7 @@ class Priors:
             if isinstance(asked, str):
                 pairs = (part.rsplit("=", 1) for part in asked.split(","))
                 asked = {label.strip(): float(share) for label, share in pairs}
-            given = sorted((str(label), float(share)) for label, share in asked.items())
+            given = sorted((class_name(label), float(share)) for label, share in asked.items())
         except (ValueError, TypeError, AttributeError):
             raise BadSettings("priors are learned, uniform, or like spam=0.2,ham=0.8") from None
         shares = [share for _, share in given]

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import orjson
 
 from nbstream.core import limits
@@ -159,7 +160,7 @@ def name(value: Any, what: str, limit: int) -> str | None:
     if type(value) is not str:
         if value is None:
             return None
-        if isinstance(value, bool):
+        if isinstance(value, bool | np.bool_):
             return "true" if value else "false"
         if not isinstance(value, str | Integral):
             raise BadRecord(f"{what} must be a string, an integer or a boolean")
@@ -173,6 +174,11 @@ def name(value: Any, what: str, limit: int) -> str | None:
     if "\0" in value:
         raise BadRecord(f"{what} contains a NUL character")
     return value or None
+
+
+def class_name(label: Any) -> str:
+    """A label that a setting names, as a record's label would be spelled."""
+    return name(label, "a label", limits.LABEL_BYTES) or ""
 
 
 def moment(value: Any) -> int:
@@ -253,7 +259,7 @@ def _fields(fields: Any) -> Fields:
         named = name(key, "a field's name", limits.FIELD_BYTES)
         if named is None or value is None:
             continue
-        if isinstance(value, str | bool):
+        if isinstance(value, str | bool | np.bool_):
             if category := name(value, "a field's value", limits.FIELD_BYTES):
                 checked[named] = category
         elif not isinstance(value, Real):
@@ -265,6 +271,8 @@ def _fields(fields: Any) -> Fields:
 
 def _clipped(value: Any) -> float | None:
     """A number whose squares and their sums stay finite. NaN and the infinities are missing."""
+    if isinstance(value, np.floating):  # A narrow one cannot be compared with the bounds.
+        value = float(value)
     return float(max(-1e100, min(value, 1e100))) if abs(value) < math.inf else None
 
 

@@ -172,10 +172,10 @@ class Window:
     age: float | None = None
 
     def __post_init__(self) -> None:
-        if self.size is not None and not (isinstance(self.size, int) and 0 < self.size < 10**12):
+        if self.size is not None and not (type(self.size) is int and 0 < self.size < 10**12):
             raise BadSettings("the window's size must be a whole number, at least 1")
-        if self.age is not None and not 0 < self.age < 10**12:
-            raise BadSettings("the window's age must be more than 0 seconds")
+        if self.age is not None and not (type(self.age) in (int, float) and 0 < self.age < 10**12):
+            raise BadSettings("the window's age must be a number of seconds, more than 0")
 
     def __bool__(self) -> bool:
         return self.size is not None or self.age is not None

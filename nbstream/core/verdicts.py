@@ -9,6 +9,7 @@ from nbstream.core.arrays import Floats, Ints
 from nbstream.core.calibration import Calibration
 from nbstream.core.counts import Counts
 from nbstream.core.observations import BINS, bins, lead_at
+from nbstream.core.records import class_name
 from nbstream.errors import BadSettings
 
 UNSURE, NOT_READY = -2, -1
@@ -47,6 +48,8 @@ class Policy:
 
     def __post_init__(self) -> None:
         rate, upper, lower = self.max_false_positive_rate, *self._fixed
+        if self.positive_label is not None:
+            object.__setattr__(self, "positive_label", class_name(self.positive_label))
         if self.min_messages < 0:
             raise BadSettings("the minimum of messages cannot be negative")
         if not 0 <= self.min_confidence <= 1:

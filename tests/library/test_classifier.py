@@ -3,9 +3,10 @@
 import math
 from fractions import Fraction as F
 
+import numpy as np
 import pytest
 
-from nbstream import BadRecord, BadSettings, Classifier
+from nbstream import BadRecord, BadSettings, Classifier, Policy
 from nbstream.core import limits
 from tests.library.messages import PROBES, messages
 from tests.oracle import assert_equals_batch_fit
@@ -191,3 +192,42 @@ def test_a_model_created_after_opening_is_checked_against_the_asked_window(share
 def test_bad_settings_are_refused(options):
     with pytest.raises(BadSettings):
         Classifier(**options)
+
+
+def test_numpy_values_stand_for_plain_ones():
+    classifier = Classifier(window_size=np.int64(5), window_age=np.float64(3600))
+    fields = {"links": np.float32(2), "new": np.True_}
+    assert classifier.learn("win", np.True_, fields=fields).label == "true"
+    assert classifier.info()["window"] == {"size": 5, "age": 3600}
+
+
+def test_settings_spell_a_label_as_records_do():
+    policy = Policy(min_messages=1, positive_label=False, upper_threshold=0)
+    classifier = Classifier(priors={True: 0.1, False: 0.9}, policy=policy)
+    classifier.learn_many([("win", True), ("lunch", False)])
+    prediction = classifier.predict("")
+    assert prediction.probabilities == pytest.approx({"true": 0.1, "false": 0.9})
+    assert prediction.verdict == "false"
+
+
+@pytest.mark.parametrize("window", [{"window_size": True}, {"window_age": "30d"}])
+def test_a_window_of_the_wrong_type_is_refused(window):
+    with pytest.raises(BadSettings):
+        Classifier(**window)
+
+
+def test_one_record_is_not_taken_for_a_list_of_texts():
+    with pytest.raises(BadRecord, match="use predict for one"):
+        Classifier().predict_many({"text": "win"})
+
+
+def test_only_report_keeps_a_wrapper_out_of_a_score():
+    classifier = Classifier()
+    classifier.learn_many([("win", "spam"), ("lunch", "ham")])
+    mail = (
+        "Content-Type: multipart/report; report-type=feedback-report; boundary=b\n\n"
+        "--b\n\nwin win win\n--b\nContent-Type: message/feedback-report\n\nFeedback-Type: abuse\n"
+        "--b\nContent-Type: message/rfc822\n\nSubject: lunch\n\nlunch\n--b--\n"
+    )
+    assert classifier.predict(email=mail, report=True).label == "ham"
+    assert classifier.predict_many([{"email": mail, "label": "ham"}])[0].label == "spam"
