@@ -14,6 +14,7 @@ import orjson
 
 from nbstream.cli import files, options
 from nbstream.cli.terminal import plural, printable, progress, say, write_json, write_table
+from nbstream.core import content
 from nbstream.core.features import Featurizer
 from nbstream.core.frequent import with_frequent_words
 from nbstream.core.priors import Priors
@@ -79,9 +80,19 @@ class _Plan:
         return plans.k_folds(dataset, self.folds or _DEFAULT_FOLDS, self.seed, warn)
 
 
+def _asked_plan(**values: Any) -> _Plan:
+    """A method on the command line wins over another one in the environment."""
+    methods = {"folds": None, "test_size": None, "test_files": (), "prequential": False}
+    if any(map(options.typed, methods)):
+        values |= {name: unset for name, unset in methods.items() if not options.typed(name)}
+        if not values["prequential"] and not options.typed("warm_up"):
+            values["warm_up"] = 0.0
+    return _Plan(**values)
+
+
 _plan = options.group(
     "plan",
-    _Plan,
+    _asked_plan,
     options.option(
         "--folds",
         type=click.IntRange(min=2),
@@ -156,6 +167,7 @@ _plan = options.group(
 )
 @options.labels
 @files.reading
+@files.forwarded
 @files.skip_bad_rows
 @options.option("--json", "as_json", is_flag=True, help="Write the figures as one JSON object.")
 @options.option(
@@ -182,6 +194,7 @@ def evaluate(
     rank_by: str,
     labels: tuple[str, ...],
     reading: ReadOptions,
+    forwarded: bool,
     skip_bad_rows: bool,
     as_json: bool,
     scores: str | None,
@@ -191,6 +204,8 @@ def evaluate(
 
     Every message is scored by a model that has not learned it. No stored model is read or changed.
     """
+    if not plan.prequential and not options.typed("max_false_positive_rate"):
+        policy = replace(policy, max_false_positive_rate=None)  # Exported for the workers.
     scorings = _scorings(rules, alphas, Scoring(priors=priors, policy=policy), plan)
     _check_outputs([path for path in (scores, report) if path], [*names, *plan.test_files])
     if report and not (find_spec("matplotlib") and find_spec("jinja2")):
@@ -201,7 +216,7 @@ def evaluate(
         notes.append(note)
         say(note)
 
-    reading = replace(reading, need="label")
+    reading = replace(reading, need="label", report=forwarded)
     with Inputs(names, reading) as inputs, Inputs(plan.test_files, reading) as test_inputs:
         bad = sum(
             files.check(each, skip=skip_bad_rows, verb="evaluated")
@@ -280,14 +295,19 @@ def _check_named_classes(labels: list[str], priors: Priors, policy: Policy) -> N
 def _accepted(
     records: Iterable[Record], labels: tuple[str, ...], warn: plans.Warn
 ) -> Iterator[Record]:
-    others = 0
+    """Without those that `train` would reject."""
+    others = empty = 0
     for record in records:
         if labels and record.label is not None and record.label not in labels:
             others += 1
+        elif content.refusal(record):
+            empty += 1
         else:
             yield record
     if others:
         warn(f"Left out {plural(others, 'record')} whose label is not in --labels.")
+    if empty:
+        warn(f"Left out {plural(empty, 'report')} with no message inside.")
 
 
 def _load(inputs: Inputs, settings: Settings, labels: tuple[str, ...], warn: plans.Warn) -> Dataset:

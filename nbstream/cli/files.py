@@ -21,12 +21,12 @@ skip_bad_rows: options.Decorator[Any] = options.option(
 )
 
 
+_FORWARDED = "Each mail is a report: read the message that is attached to it, not the wrapper."
 report: options.Decorator[Any] = options.option(
-    "--forwarded",
-    "report",
-    is_flag=True,
-    help="Each mail is a report: read the message that is attached to it, not the wrapper.",
+    "--forwarded", "report", is_flag=True, help=_FORWARDED
 )
+forwarded: options.Decorator[Any] = options.option("--forwarded", is_flag=True, help=_FORWARDED)
+"""The same under its own name, for a command that has a --report."""
 
 reading = options.group(
     "reading",

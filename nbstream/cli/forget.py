@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import click
-from click.core import ParameterSource
 
 from nbstream.cli import options
+from nbstream.cli.options import typed
 from nbstream.cli.terminal import plural, printable, write_json
 from nbstream.cli.unlearning import by_class, dry_run_option, unlearning
 from nbstream.core import limits, records
@@ -114,11 +114,6 @@ def forget(
 
 def _check_usage(ids: Sequence[str], source: str | None, retract: bool) -> None:
     """NBSTREAM_SOURCE is there for `train` and `flag`, so it never widens what is forgotten."""
-    context = click.get_current_context()
-
-    def typed(name: str) -> bool:
-        return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-
     if "" in ids:
         raise click.UsageError("an ID is empty")
     if retract and not (ids and source):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from nbstream.core import limits, records
 from nbstream.core.preprocessing import PUNCTUATION
@@ -67,6 +68,11 @@ class Duration(click.ParamType[float]):
 def names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:
     """The callback of an option that lists names with commas."""
     return tuple(name for part in (value or "").split(",") if (name := part.strip()))
+
+
+def typed(name: str) -> bool:
+    """Whether a parameter of the running command was on its command line."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
 def given(**values: Any) -> dict[str, Any]:

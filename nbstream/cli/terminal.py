@@ -79,8 +79,8 @@ def describe(prediction: Mapping[str, Any]) -> str:
     if label is None:
         cells = ["(the model is empty)"]
     else:
-        probability = prediction["probabilities"].get(label, 0)
-        cells = [label, f"{probability:.3f}", prediction["verdict"]]
+        probability = prediction["probabilities"].get(label)  # A rule's label may be no class.
+        cells = [label, "-" if probability is None else f"{probability:.3f}", prediction["verdict"]]
     if prediction["id"] is not None:
         cells.append(prediction["id"])
     if "rule" in prediction:

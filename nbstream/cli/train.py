@@ -80,6 +80,7 @@ def train(
         teacher.calibrating = not (label or order.is_one_class or order.is_grouped)
         try:
             with teacher.writing():
+                before = int(store.counts.documents.sum())
                 for batch in files.batches(files.good_records(inputs, "Learning")):
                     for receipts in teacher.teach([Lesson(r, stamp_now()) for r in batch]):
                         outcomes.update(receipt.outcome for receipt in receipts)
@@ -106,6 +107,12 @@ def train(
     ]
     held = ", ".join(classes[:10] + ["…"] * (len(classes) > 10)) or "no messages"
     say(f"{', '.join(done) or 'No records'}. The model holds {held}.")
+    if store.window:
+        say(f"Its window keeps {store.window}.")
+    elif not outcomes["forgotten"] and (
+        (replaced := before + outcomes["learned"] - int(counts.documents.sum())) > 0
+    ):
+        say(f"Warning: {plural(replaced, 'message')} replaced the content of one with the same id")
     if order.is_grouped:
         say("The messages are grouped by class, as no stream is, so they set no confidence.")
     if scoring != Scoring():

@@ -60,6 +60,8 @@ def _check_name(name: str) -> None:
 def _path(location: str | os.PathLike[str]) -> Path:
     """Refuses what was meant as a URL: errors name a path, and this one may hold a password."""
     text = str(location)
+    if not text:
+        raise BadSettings("the store is empty; give a Redis URL or a file's path")
     if re.fullmatch(r"[\w.-]+:\d{2,5}(/\d+)?", text):
         raise BadSettings(f"{text} looks like a server's address; write redis://{text}")
     if re.search(_MISTYPED_URL, text) and not os.path.exists(text):

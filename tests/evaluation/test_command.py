@@ -154,3 +154,22 @@ def test_options_that_make_no_sense_are_refused(arguments, message):
     before = Path(write(DATA)).read_bytes()
     assert message in run("evaluate", "data.jsonl", *arguments.split(), status=2).stderr
     assert Path("data.jsonl").read_bytes() == before
+
+
+def test_exported_variables_give_way_to_the_method_that_is_asked_for(monkeypatch):
+    monkeypatch.setenv("NBSTREAM_MAX_FALSE_POSITIVE_RATE", "0.001")
+    monkeypatch.setenv("NBSTREAM_PREQUENTIAL", "true")
+    monkeypatch.setenv("NBSTREAM_WARM_UP", "0.1")
+    assert evaluate(DATA)[0]["method"] == {"name": "prequential", "warm_up": 9}
+    assert evaluate(DATA, "--folds", 3)[0]["method"]["name"] == "folds"
+
+
+def test_reports_count_as_they_do_in_train():
+    def forward(each):
+        return f"Content-Type: message/rfc822\nSubject: Fwd\n\nSubject: x\n\n{each['text']}"
+
+    reports = [{"id": m["id"], "label": m["label"], "email": forward(m)} for m in DATA]
+    empty = {"email": "Subject: Fwd\n\nnothing is attached", "label": "spam"}
+    figures, lines = evaluate([*reports, empty], "--folds", 3, "--forwarded")
+    assert figures["notes"] == ["Left out 1 report with no message inside."]
+    assert lines == evaluate(DATA, "--folds", 3)[1]

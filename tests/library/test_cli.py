@@ -250,3 +250,13 @@ def test_train_says_that_it_stopped_when_its_receipts_cannot_be_written():
         "Stopped. Nothing was learned: the model file is as it was.",
         "Error: cannot write the output: No space left on device",
     ]
+
+
+def test_train_warns_when_files_share_ids():
+    first, second = (write_records(f"{n}.jsonl", messages(9, n, ["ham"])) for n in (1, 2))
+    assert "Warning" not in run("train", first, "--store", "m").stderr
+    assert "9 messages replaced the content" in run("train", second, "--store", "m").stderr
+
+
+def test_an_empty_store_is_named_as_the_cause():
+    assert "the store is empty" in run("info", "--store", "", status=1).stderr
