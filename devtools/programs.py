@@ -1,4 +1,4 @@
-"""Find Java, Kafka's jars and Redis, and install whichever is missing."""
+"""Find Java, Kafka's jars, Redis and Chromium, and install whichever is missing."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from filelock import FileLock
@@ -28,6 +29,8 @@ class Program:
     oldest: int
     packages: dict[str, str]
     """The package that holds the program, by package manager."""
+    aliases: tuple[str, ...] = ()
+    """Other executables that serve as well."""
 
 
 JAVA = Program(
@@ -62,6 +65,18 @@ VALKEY = Program(
     r"v=(\d+)",
     7,
     {"conda": "valkey-server", "apt-get": "valkey-server", "dnf": "valkey", "brew": "valkey"},
+)
+CHROMIUM = Program(
+    "Chromium",
+    "chromium",
+    r"(?:Chromium|Chrome) (\d+)",
+    120,
+    {"apt-get": "chromium", "dnf": "chromium", "brew": "chromium"},  # conda-forge has none.
+    (
+        "chromium-browser",
+        "google-chrome",
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    ),
 )
 
 
@@ -107,8 +122,8 @@ def _find(program: Program) -> str | None:
     if program is JAVA:  # Homebrew keeps Java off the PATH, as many installers do.
         homes = [os.environ.get("JAVA_HOME"), "/opt/homebrew/opt/openjdk", "/usr/local/opt/openjdk"]
         folders += [f"{home}/bin" for home in homes if home]
-    for folder in folders:
-        if (path := shutil.which(program.executable, path=folder)) and _is_recent(program, path):
+    for executable, folder in product([program.executable, *program.aliases], folders):
+        if (path := shutil.which(executable, path=folder)) and _is_recent(program, path):
             return path
     return None
 
@@ -130,7 +145,8 @@ def _java_home(java: str) -> str:
 def _installers(program: Program) -> list[list[list[str]]]:
     """List the ways to install `program` that need no password, the least intrusive first."""
     ways = []
-    if conda := next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None):
+    conda = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+    if conda and "conda" in program.packages:
         prefix = str(cache() / program.executable)
         options = ["-q", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge"]
         ways.append([[conda, "create", *options, program.packages["conda"]]])
@@ -156,15 +172,13 @@ def _system_commands(program: Program, manager: str) -> list[list[str]]:
 
 def _advice(program: Program) -> str:
     problem = f"{program.title} {program.oldest} or later is needed and could not be installed."
-    manager = _system_manager()
+    manager, is_server = _system_manager(), program is not CHROMIUM
     if manager is None:
-        return f"{problem} Put `{program.executable}` on the PATH, or start Docker."
+        return f"{problem} Put `{program.executable}` on the PATH{', or start Docker' * is_server}."
     sudo = [] if manager == "brew" or os.geteuid() == 0 else ["sudo"]
     line = " && ".join(shlex.join(sudo + step) for step in _system_commands(program, manager))
-    return (
-        f"{problem} Run this, then try again:\n\n    {line}\n\n"
-        "If your system's package is too old, start Docker or install micromamba instead."
-    )
+    instead = "\n\nIf your system's package is too old, start Docker or install micromamba instead."
+    return f"{problem} Run this, then try again:\n\n    {line}{instead * is_server}"
 
 
 def _run(command: list[str], cwd: str | None = None, **variables: str) -> bool:

@@ -1,7 +1,8 @@
-"""A real worker, and a client that asks it questions through Kafka."""
+"""A real worker and dashboard, and a client that asks the worker questions through Kafka."""
 
 import json
 import os
+import re
 import sys
 import tempfile
 import time
@@ -36,6 +37,10 @@ class Stream:
         """Send unlabelled records, and wait for their predictions."""
         return self._exchange(f"{self.prefix}.messages", records)
 
+    def send(self, kind: str, record: Json) -> None:
+        """Send one record to an input topic, and wait for nothing."""
+        self.producer.send(f"{self.prefix}.{kind}", json.dumps(record).encode())
+
     def _exchange(self, topic: str, records: Sequence[Json]) -> list[Json]:
         sends = [self.producer.send(topic, json.dumps(record).encode()) for record in records]
         self.producer.flush()
@@ -65,11 +70,10 @@ class Stream:
 
 @contextmanager
 def running_worker(
-    brokers: str, redis_url: str, name: str, executable: Path = _NBSTREAM
+    brokers: str, redis_url: str, name: str, executable: Path = _NBSTREAM, flags: Sequence[str] = ()
 ) -> Iterator[Stream]:
     """Run `nbstream worker` with `name` as its model and topic prefix."""
-    command = [str(executable), "worker", "--brokers", brokers, "--store", redis_url]
-    command += ["--model", name, "--topic-prefix", name]
+    command = [str(executable), "worker", *_shared_flags(brokers, redis_url, name), *flags]
     with tempfile.TemporaryDirectory(prefix="nbstream-worker-") as scratch:
         worker = Child("worker", command, Path(scratch), _without_settings(os.environ))
         try:
@@ -81,6 +85,26 @@ def running_worker(
                 yield Stream(name, worker, producer, consumer)
         finally:
             worker.stop(timeout=10)
+
+
+@contextmanager
+def running_dashboard(
+    brokers: str, redis_url: str, name: str, executable: Path = _NBSTREAM, flags: Sequence[str] = ()
+) -> Iterator[tuple[str, Child]]:
+    """Run `nbstream dashboard` for such a worker on a free port. Yields its address, and itself."""
+    command = [str(executable), "dashboard", *_shared_flags(brokers, redis_url, name)]
+    command += ["--port", "0", *flags]
+    with tempfile.TemporaryDirectory(prefix="nbstream-dashboard-") as scratch:
+        dashboard = Child("dashboard", command, Path(scratch), _without_settings(os.environ))
+        try:
+            dashboard.wait_for("/\n")
+            yield re.findall(r"http://\S+", dashboard.output())[0], dashboard
+        finally:
+            dashboard.stop(timeout=10)
+
+
+def _shared_flags(brokers: str, redis_url: str, name: str) -> list[str]:
+    return ["--brokers", brokers, "--store", redis_url, "--model", name, "--topic-prefix", name]
 
 
 def _without_settings(environment: Mapping[str, str]) -> dict[str, str]:

@@ -19,7 +19,9 @@ from nbstream_worker.commands import options as kafka_options
 from nbstream_worker.topics import Topics
 
 
-def _hosts(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:
+def _hosts(
+    context: click.Context, parameter: click.Parameter, value: str | None
+) -> tuple[str, ...]:
     hosts = tuple(name.lower() for name in options.names(context, parameter, value))
     for host in hosts:
         if not re.fullmatch(r"[\w.*-]+", host, re.ASCII):
@@ -35,7 +37,9 @@ def _hosts(context: click.Context, parameter: click.Parameter, value: str | None
 @options.paths
 @options.scoring
 @options.source
-@option("--host", default="127.0.0.1", help="The address to serve on. All but loopback need a token.")
+@option(
+    "--host", default="127.0.0.1", help="The address to serve on. All but loopback need a token."
+)
 @option("--port", type=click.IntRange(0, 65535), default=8080, help="The port. 0 takes a free one.")
 @option("--token", help="The secret that visitors must give. Set it in the environment.")
 @option("--token-file", metavar="PATH", help="A file with that secret.")
@@ -81,7 +85,6 @@ def dashboard(
         raise BadSettings("a token is printable ASCII without spaces, as HTTP headers are")
     if secret is None and any("*" in name for name in allowed_hosts):
         raise BadSettings("a * in --allowed-hosts lets other sites in, so it needs a token")
-    logs.configure("info")
     traffic = Traffic(store.name, scoring.policy.positive_label)
     watcher = Watcher(connection, topics, group or f"{topics.prefix}.{store.name}", traffic)
     parts = Dashboard(
@@ -93,4 +96,5 @@ def dashboard(
     )
     with server.listen(host, port, has_token=secret is not None) as listener:
         say(f"The dashboard is at {server.address(listener)}")
+        logs.configure("info")
         server.serve(parts, listener)

@@ -19,7 +19,7 @@ from nbstream.core import limits, records
 from nbstream.errors import BadRecord, BadSettings, NbstreamError
 from nbstream_worker.dashboard import STATIC
 from nbstream_worker.dashboard.desk import Desk
-from nbstream_worker.dashboard.guard import COOKIE, Access, Guard, refusal
+from nbstream_worker.dashboard.guard import Access, Guard, refusal
 from nbstream_worker.dashboard.outputs import Json
 from nbstream_worker.dashboard.replica import Replica
 from nbstream_worker.dashboard.traffic import Traffic
@@ -68,9 +68,7 @@ class Dashboard:
             return refusal(401, "that is not the token")
         response = _json({})
         is_secure = request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(
-            COOKIE, self.access.session, httponly=True, samesite="strict", secure=is_secure
-        )
+        response.set_cookie(*self.access.cookie, httponly=True, samesite="strict", secure=is_secure)
         return response
 
     def status(self, asked: Json) -> Json:

@@ -14,7 +14,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from nbstream.secrets import Secret
 from nbstream_worker.dashboard import STATIC
 
-COOKIE = "nbstream_session"
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
@@ -53,10 +52,14 @@ class Access:
             return False
 
     @property
-    def session(self) -> str:
-        """The cookie's value. It does not give the token away, and a new token ends it."""
+    def cookie(self) -> tuple[str, str]:
+        """A name and a value that do not give the token away, and that a new token ends.
+
+        Cookies are shared among a host's ports, so two dashboards there need two names.
+        """
         assert self.token is not None
-        return hmac.new(self.token.reveal().encode(), b"dashboard session", "sha256").hexdigest()
+        digest = hmac.new(self.token.reveal().encode(), b"dashboard session", "sha256").hexdigest()
+        return f"nbstream_{digest[:8]}", digest[8:]
 
     def is_token(self, given: str) -> bool:
         return self.token is not None and _same(given, self.token.reveal())
@@ -66,7 +69,8 @@ class Access:
             return True
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         is_bearer = scheme.lower() == "bearer" and self.is_token(given.strip())
-        return is_bearer or _same(request.cookies.get(COOKIE, ""), self.session)
+        name, value = self.cookie
+        return is_bearer or _same(request.cookies.get(name, ""), value)
 
 
 def _same(given: str, wanted: str) -> bool:

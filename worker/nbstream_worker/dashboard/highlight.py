@@ -21,13 +21,17 @@ Segment = tuple[str, float]
 
 
 def segments(
-    text: str, weights: Mapping[str, float], tokens: Callable[[str], list[str]]
+    text: str,
+    weights: Mapping[str, float],
+    tokens: Callable[[str], list[str]],
+    ends: tuple[float, float] = (0, 0),
 ) -> list[Segment]:
-    """
+    """`ends` are the weights of features that stand for the first word and the last.
+
     >>> segments("Win a prize, mum", {"win": 4.0, "mum": -1.0}, lambda t: t.lower().split())
     [('Win', 1.0), (' a prize, ', 0.0), ('mum', -0.25)]
     """
-    spans = [match.span() for match in islice(_PIECE.finditer(text), _MOST_PIECES * bool(weights))]
+    spans = [match.span() for match in islice(_PIECE.finditer(text), _MOST_PIECES)]
 
     @cache
     def deciding(stretch: str) -> frozenset[str]:
@@ -42,6 +46,10 @@ def segments(
             own = within(first, last) - within(first + 1, last) - within(first, last - 1)
             for place in range(first, last + 1):
                 pulls[place] += sum(map(weights.__getitem__, own)) / (last + 1 - first)
+
+    if spans:
+        pulls[0] += ends[0]
+        pulls[-1] += ends[1] if len(spans) < _MOST_PIECES else 0
 
     strongest = max(map(abs, pulls), default=0)
     found: list[Segment] = []

@@ -16,11 +16,11 @@ from nbstream.core.scoring import Scoring
 from nbstream.core.verdicts import positive_place
 from nbstream.errors import ModelMissing, NbstreamError, StoreUnavailable
 from nbstream.model import preview
+from nbstream.model.lessons import stamp_now
 from nbstream.model.model import Model
 from nbstream.model.summary import summary
-from nbstream.model.teaching import stamp_now
 from nbstream.stores.base import Store
-from nbstream_worker.dashboard import highlight, outputs
+from nbstream_worker.dashboard import highlight, outputs, spelling
 from nbstream_worker.dashboard.outputs import Json
 
 log = structlog.get_logger()
@@ -30,8 +30,6 @@ _HIGHLIGHTED, _LISTED, _TELLING, _SOURCES, _CLASSES = 60, 10, 12, 50, 12
 _PATIENCE = 10.0
 _REST = 20
 """After work that grows with the model, so many times as long passes before it is done again."""
-_OF_THE_WHOLE = ("first:", "last:", "characters:", "tokens:", "digits:")
-"""The spam tokenizer's features that no single word stands for."""
 
 
 class Replica:
@@ -163,11 +161,7 @@ class Replica:
             return shown | {"problem": str(error)}
         why = answer.explanation or {"features": [], "for": None, "against": None}
         for name, text in cut.items():
-            shown[name] = highlight.segments(
-                text,
-                _weights(model, why["features"], name),
-                lambda stretch: model.featurizer.tokens(Record(text=stretch)),
-            )
+            shown[name] = _highlighted(model, why["features"], name, text)
         shown["answer"] = {
             "label": answer.label,
             "verdict": answer.verdict,
@@ -178,7 +172,8 @@ class Replica:
             "for": why["for"],
             "against": why["against"],
             "features": [
-                (each["feature"][:200], each["weight"]) for each in why["features"][:_LISTED]
+                _named(model, each["feature"]) | {"weight": each["weight"]}
+                for each in why["features"][:_LISTED]
             ],
         }
         return shown
@@ -187,12 +182,15 @@ class Replica:
         """The largest classes' most telling words. Listing them walks the vocabulary."""
         edition, due, words = self._telling
         if edition != self._edition and time.monotonic() >= due:
-            with self._borrowed():
+            with self._borrowed() as model:
                 started, counts = time.thread_time(), self._store.counts
                 found = telling_words(counts, _TELLING) if counts.labels else {}
                 sizes = dict(zip(counts.labels, counts.documents.tolist(), strict=True))
                 largest = sorted(heapq.nlargest(_CLASSES, found, key=sizes.__getitem__))
-                words = [{"label": label, "words": found[label]} for label in largest]
+                words = [
+                    {"label": label, "words": [w | _named(model, w["word"]) for w in found[label]]}
+                    for label in largest
+                ]
                 due = time.monotonic() + _REST * (time.thread_time() - started)
                 self._telling = self._edition, due, words
         return words
@@ -212,12 +210,19 @@ class Replica:
         return effect.to_json() | {"messages": effect.messages, "unlearned": unlearned}
 
 
-def _weights(model: Model, features: list[Json], part: str) -> dict[str, float]:
-    """The features that can stand in one part of a message, as its text alone would give them."""
+def _highlighted(
+    model: Model, features: list[Json], part: str, text: str
+) -> list[highlight.Segment]:
+    """The subject or the body, with the features that its text gives."""
     weights = {each["feature"]: each["weight"] for each in features if "value" not in each}
-    if model.settings.tokenizer != "spam":
-        return weights
-    if part == "subject":
-        own = (name for name in weights if name.startswith("subject:"))
-        return {name.removeprefix("subject:"): weights[name] for name in own}
-    return {name: weight for name, weight in weights.items() if not name.startswith(_OF_THE_WHOLE)}
+    ends = 0.0, 0.0
+    if model.settings.tokenizer == "spam":
+        weights, ends = spelling.in_text(weights, part)
+    return highlight.segments(
+        text, weights, lambda s: model.featurizer.tokens(Record(text=s)), ends
+    )
+
+
+def _named(model: Model, feature: str) -> Json:
+    phrase = spelling.in_words(feature) if model.settings.tokenizer == "spam" else None
+    return {"word": feature, "phrase": phrase}

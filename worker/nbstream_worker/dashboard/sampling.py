@@ -1,5 +1,6 @@
 """Reading the output topics at a bounded cost: all of a quiet topic, and samples of a busy one."""
 
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -38,8 +39,8 @@ def plan(unread: Mapping[Partition, range], budgets: Mapping[str, int]) -> dict[
 class Sampler:
     """Reads partitions forwards, and accounts for every offset that it jumps over."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, reader: Reader, stopping: threading.Event) -> None:
+        self._reader, self._stopping = reader, stopping
         self._reading: dict[Partition, int] = {}
         """The reader's own positions."""
         self._next: dict[Partition, int] = {}
@@ -74,7 +75,7 @@ class Sampler:
             found = self._probe(places)
             for partition, fetched in found.items():
                 probes.append(_before(fetched, limits[partition]))
-            limits |= places
+                limits[partition] = places[partition]
             back = {
                 p: back[p]
                 for p, fetched in found.items()
@@ -114,7 +115,7 @@ class Sampler:
             self._reader.assign(starts)
             self._reading = starts
         left = dict(budgets)
-        while (remaining := deadline - time.monotonic()) > 0:
+        while (remaining := deadline - time.monotonic()) > 0 and not self._stopping.is_set():
             try:
                 polled = self._reader.poll(min(remaining, 0.25))
             except OutOfRange:  # Retention overtook us. The next round sees the new bounds.

@@ -39,7 +39,8 @@ class Traffic:
         """The latest for each id."""
         self._dead_letters: deque[Json] = deque(maxlen=_DEAD_LETTERS)
         self._sent: deque[Json] = deque(maxlen=_SENT)
-        self._tickets = 0
+        self._tickets = time.time_ns() // 10**6
+        """The last one. A page that outlives a restart must not meet its old ones again."""
         self._coverage: deque[tuple[float, int, int]] = deque(maxlen=2000)
         """When predictions were read, how many, and how many were skipped before them."""
         self._other_model: str | None = None

@@ -59,7 +59,7 @@ class Watcher:
                         self._sampler.use(reader)
                     while not stopping.is_set():
                         started = time.monotonic()
-                        self._round(client, reader)
+                        self._round(client, reader, stopping)
                         stopping.wait(started + _ROUND_SECONDS - time.monotonic())
             except NbstreamError as error:
                 if str(error) != self._problem:
@@ -67,7 +67,7 @@ class Watcher:
                 self._problem = str(error)
                 stopping.wait(1)
 
-    def _round(self, client: Client, reader: Reader) -> None:
+    def _round(self, client: Client, reader: Reader, stopping: threading.Event) -> None:
         topics = self._topics
         found = client.describe([*topics.inputs, *topics.outputs])
         partitions = [partition for topic in found.values() for partition in topic.partitions]
@@ -77,8 +77,9 @@ class Watcher:
             return {partition: span for partition, span in held.items() if partition.topic in names}
 
         if self._sampler is None:
-            self._sampler, horizon = Sampler(reader), (time.time() - HISTORY_SECONDS) * 1000
-            self._add(self._sampler.past(of(topics.predictions), PREDICTIONS, int(horizon)))
+            sampler, horizon = Sampler(reader, stopping), (time.time() - HISTORY_SECONDS) * 1000
+            self._add(sampler.past(of(topics.predictions), PREDICTIONS, int(horizon)))
+            self._sampler = sampler
         self._figures = self._lag(client, of(*topics.inputs)) | {
             "missing": [name for name in (*topics.inputs, *topics.outputs) if name not in found],
             "dead_letters": sum(map(len, of(topics.dead_letter).values())),

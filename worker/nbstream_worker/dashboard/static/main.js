@@ -30,6 +30,7 @@ async function turn() {
   clearTimeout(timer);
   if (document.hidden && state.status) return;
   try {
+    state.askedAt = performance.now();
     state.status = await get("status");
     showStatus(state.status);
     await VIEWS.get(current()).update();

@@ -1,6 +1,6 @@
 import { get, latestOnly, post } from "./api.js";
 import { $, draw, drawEach, el, empty, fill, foreign, number, percent, plain, plural, signed, styled } from "./dom.js";
-import { answer, content, reasons } from "./reading.js";
+import { answer, content, feature, reasons } from "./reading.js";
 import { send, showSent } from "./sent.js";
 import { badge, model, state, tone } from "./state.js";
 
@@ -45,10 +45,10 @@ async function listWords() {
 
 function telling({ label, words }) {
   const most = Math.max(...words.map(({ messages }) => messages));
-  const item = ({ word, messages, elsewhere }) =>
+  const item = ({ messages, elsewhere, ...named }) =>
     el(
       "li",
-      foreign(word),
+      feature(named),
       styled(el("span.meter"), "--share", messages / most),
       el("span.figure", number(messages), el("span.hint", ` / ${number(elsewhere)}`)),
     );

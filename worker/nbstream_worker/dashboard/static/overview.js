@@ -15,7 +15,7 @@ const timeline = new Bars($("timeline"), {
   tick: (second) => clock(second * 1000),
   where: (second) => clock(second * 1000),
   amount: (values, at) =>
-    at === null ? `${number(sum(values) * timeline.data.step)} in all` : `${number(values[at], 1)}/s`,
+    at === null ? number(sum(values) * timeline.data.step) : `${number(values[at], 1)}/s`,
 });
 
 const distribution = new Bars($("distribution"), {
@@ -84,7 +84,7 @@ function figures({ kafka, traffic, topics }) {
     [
       "Messages learned",
       known ? number(sum(known.documents)) : "–",
-      known ? `${plural(known.vocabulary, "word")} · version ${number(known.version)}` : "no model",
+      known ? `${plural(known.vocabulary, "word")} · version\u00a0${number(known.version)}` : "no model",
     ],
     ["Dead letters", count(kafka.dead_letters), `in ${topics.dead_letter}`],
   ];

@@ -34,16 +34,20 @@ export function content(reading) {
   ];
 }
 
+/** A word as it is, or a description of a feature that is no word. */
+export const feature = ({ word, phrase }) =>
+  el(phrase ? "bdi.phrase" : "bdi", { title: plain(word) }, plain(phrase ?? word));
+
 export function reasons({ answer, problem }) {
   if (!answer) return el("p.hint", plain(sentence(problem)));
   if (answer.label === null) return el("p.hint", "The model has learned nothing yet.");
   if (!answer.features.length) return el("p.hint", "No word of this text counts, so the classes' sizes decide.");
-  const most = Math.max(...answer.features.map(([, weight]) => Math.abs(weight)));
+  const most = Math.max(...answer.features.map(({ weight }) => Math.abs(weight)));
   const key = (label) => el(`span.key.${tone(label)}`, "for ", foreign(label));
-  const item = ([feature, weight]) =>
+  const item = ({ weight, ...named }) =>
     el(
       `li.${tone(weight > 0 ? answer.for : answer.against)}`,
-      foreign(feature),
+      feature(named),
       styled(el("span.meter"), "--share", Math.abs(weight) / most),
       el("span.figure", signed(weight)),
     );

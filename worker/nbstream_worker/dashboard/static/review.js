@@ -3,6 +3,7 @@ import { $, draw, empty, number } from "./dom.js";
 import { MessagePane } from "./message.js";
 import { Rows } from "./rows.js";
 import { showSent, standing, undo } from "./sent.js";
+import { state } from "./state.js";
 
 const pane = new MessagePane(
   $("review-message"),
@@ -10,6 +11,7 @@ const pane = new MessagePane(
   (labelled) => {
     const rest = list.rows.filter(({ id }) => id !== labelled.id);
     const next = rest[Math.max(0, list.place)] ?? rest[0] ?? null;
+    labelledAt = performance.now();
     reviewed.set(labelled.id, labelled);
     list.show(rest);
     if (pane.row === labelled) list.open(next);
@@ -18,9 +20,11 @@ const pane = new MessagePane(
 const list = new Rows($("queue"), pane);
 /** The rows that were labelled here, to open again after an undo. */
 const reviewed = new Map();
+let labelledAt = 0;
 
 export async function update() {
   const rows = (await get("queue")).rows.filter(({ id }) => !standing(id));
+  if (labelledAt > state.askedAt) return; // These rows may still have the one that was labelled.
   list.show(rows);
   if (!pane.row && rows.length) list.open(rows[0]);
   pane.update();

@@ -6,6 +6,8 @@ const TONES = 6;
 
 export const state = {
   status: null,
+  /** When it was asked for. */
+  askedAt: 0,
   /** Brings the page up to date ahead of its next turn. */
   refresh: async () => {},
 };

@@ -1,0 +1,3 @@
+from tests.worker.conftest import client, rig
+
+__all__ = ["client", "rig"]
