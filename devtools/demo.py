@@ -1,12 +1,16 @@
 """Watch a worker learn from a Kafka stream: `python -m devtools.demo [FILE]`."""
 
+import itertools
+import math
 import random
 import signal
+import sys
+import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 from kafka.errors import KafkaError
@@ -16,7 +20,10 @@ from rich.live import Live
 from rich.table import Column, Table
 
 from devtools import servers
-from devtools.stream import Json, Stream, running_worker
+from devtools.process import Child
+from devtools.stream import Json, Stream, running_dashboard, running_worker
+from nbstream.core.content import text_of
+from nbstream.core.records import Record
 from nbstream.errors import NbstreamError
 from nbstream.readers import read_records
 
@@ -26,15 +33,12 @@ FEWEST_MESSAGES = 8
 MOST_HELD_OUT = 1000
 ROUNDS = 7
 EXAMPLES = 6
-BAR_WIDTH = 30
+BAR_WIDTH = 24
+LIVE_RATE = 6
+"""Messages a second, on average, while the dashboard is being looked at."""
 
 # Labels and texts are the user's: they must not be read as markup.
 console = Console(markup=False, emoji=False, highlight=False)
-
-
-class Example(NamedTuple):
-    text: str
-    label: str
 
 
 @click.command()
@@ -59,32 +63,42 @@ def run(file: Path) -> None:
         console.print(f"  Redis   {redis.url}")
         kafka = stack.enter_context(servers.kafka())
         console.print(f"  Kafka   {kafka.brokers}")
-        stream = stack.enter_context(running_worker(kafka.brokers, redis.url, PREFIX))
-        console.print(f"  Worker  process {stream.worker.process.pid}\n")
+        stream = stack.enter_context(
+            running_worker(kafka.brokers, redis.url, PREFIX, flags=["--preset", "spam"])
+        )
+        console.print(f"  Worker  process {stream.worker.process.pid}, with --preset spam")
+        address, page = stack.enter_context(running_dashboard(kafka.brokers, redis.url, PREFIX))
+        console.print(f"  Page    {address}\n")
 
         console.print(f"Each round sends more labels to {PREFIX}.feedback, then sends the held-out")
         console.print(f"messages to {PREFIX}.messages and checks {PREFIX}.predictions.")
         predictions = show_learning(stream, lessons, held_out)
         show_examples(held_out, predictions)
-    console.print("The worker and the servers are stopped, and their data is removed.")
+        if sys.stdout.isatty():
+            with suppress(KeyboardInterrupt):
+                console.print(f"The dashboard is at {address}", style="bold")
+                console.print("The held-out messages keep coming, to be reviewed. Ctrl-C stops.")
+                keep_sending(stream, page, held_out)
+            console.line()
+        else:
+            console.print(f"The dashboard was at {address}; in a terminal it runs until Ctrl-C.")
+    console.print(
+        "The worker, the dashboard and the servers are stopped, and their data is removed."
+    )
 
 
-def load(file: Path) -> list[Example]:
-    examples = [
-        Example(record.text, record.label)
-        for record in read_records(str(file))
-        if record.text is not None and record.label is not None
-    ]
+def load(file: Path) -> list[Record]:
+    examples = [each for each in read_records(str(file)) if each.has_content and each.label]
     labels = {example.label for example in examples}
     if len(examples) < FEWEST_MESSAGES or len(labels) < 2:
         raise click.ClickException(
-            f"The demo needs at least {FEWEST_MESSAGES} messages with a text and a label, and two "
+            f"The demo needs at least {FEWEST_MESSAGES} messages with content and a label, and two "
             f"different labels. Found in {file}: {len(examples)} such, {len(labels)} different."
         )
     return examples
 
 
-def split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+def split(examples: Sequence[Record]) -> tuple[list[Record], list[Record]]:
     """Hold out a quarter. Files are often sorted by label, so shuffle first, repeatably."""
     shuffled = random.Random(0).sample(examples, len(examples))
     count = min(len(shuffled) // 4, MOST_HELD_OUT)
@@ -100,11 +114,19 @@ def round_ends(total: int) -> list[int]:
     return sorted({round(total ** (step / ROUNDS)) for step in range(1, ROUNDS + 1)})
 
 
-def show_learning(stream: Stream, lessons: list[Example], held_out: list[Example]) -> list[Json]:
+def question(example: Record, id: str) -> Json:
+    return replace(example, id=id, label=None, source=None).to_json()
+
+
+def show_learning(stream: Stream, lessons: list[Record], held_out: list[Record]) -> list[Json]:
     """Alternate between teaching and scoring, and return the last round's predictions."""
-    labelled = [{"id": f"taught-{n}", **lesson._asdict()} for n, lesson in enumerate(lessons)]
-    questions = [{"id": f"held-out-{n}", "text": text} for n, (text, _) in enumerate(held_out)]
-    numbers = [Column(name, justify="right") for name in ("labels learned", "correct", "accuracy")]
+    labelled = [
+        replace(lesson, id=f"taught-{n}", source=lesson.source or "demo").to_json()
+        for n, lesson in enumerate(lessons)
+    ]
+    questions = [question(example, f"held-out-{n}") for n, example in enumerate(held_out)]
+    names = ("labels learned", "correct", "not ready", "unsure", "accuracy")
+    numbers = [Column(name, justify="right") for name in names]
     table = Table(*numbers, Column(style="green", min_width=BAR_WIDTH), box=box.SIMPLE_HEAD)
     sent = learned = 0
     with Live(table, console=console, auto_refresh=False) as live:
@@ -116,36 +138,50 @@ def show_learning(stream: Stream, lessons: list[Example], held_out: list[Example
             correct = sum(p["label"] == e.label for p, e in zip(predictions, held_out, strict=True))
             accuracy = correct / len(held_out)
             bar = "#" * round(accuracy * BAR_WIDTH)
-            table.add_row(f"{learned:,}", f"{correct}/{len(held_out)}", f"{accuracy:.1%}", bar)
+            verdicts = Counter(prediction["verdict"] for prediction in predictions)
+            withheld = (str(verdicts[verdict]) for verdict in ("not_ready", "unsure"))
+            right = f"{correct}/{len(held_out)}"
+            table.add_row(f"{learned:,}", right, *withheld, f"{accuracy:.1%}", bar)
             live.refresh()
     if not console.is_terminal:
         console.line()  # Outside a terminal, a live table ends with no line break.
     if learned < sent:
         console.print(f"The worker rejected {sent - learned:,} labels.")
-    [(label, count)] = Counter(example.label for example in held_out).most_common(1)
+    [(label, count)] = Counter(str(example.label) for example in held_out).most_common(1)
     console.print(f'Always answering "{printable(label)}" would get {count / len(held_out):.1%}.\n')
     return predictions
 
 
-def show_examples(held_out: list[Example], predictions: list[Json]) -> None:
+def show_examples(held_out: list[Record], predictions: list[Json]) -> None:
     """Show the first predictions for each label, right or wrong."""
     share = max(1, EXAMPLES // len({example.label for example in held_out}))
     shown: Counter[str] = Counter()
-    probability = Column("probability", justify="right")
-    table = Table("label", "predicted", probability, "message", box=box.SIMPLE_HEAD)
-    for (text, label), prediction in zip(held_out, predictions, strict=True):
-        answer = prediction["label"]
+    confidence = Column("confidence", justify="right")
+    table = Table("label", "predicted", "verdict", confidence, "message", box=box.SIMPLE_HEAD)
+    for example, prediction in zip(held_out, predictions, strict=True):
+        label, answer, chance = str(example.label), prediction["label"], prediction["confidence"]
         if answer is not None and shown[label] < share and shown.total() < EXAMPLES:
             shown[label] += 1
             table.add_row(
                 printable(label),
                 printable(answer),
-                f"{prediction['probabilities'][answer]:.3f}",
-                printable(text),
+                printable(prediction["verdict"]),
+                "-" if chance is None else f"{chance:.1%}",
+                printable(text_of(example)),
                 style=None if answer == label else "red",
             )
     console.print("Some of the last round's predictions:")
     console.print(table)
+
+
+def keep_sending(stream: Stream, dashboard: Child, held_out: list[Record]) -> None:
+    """Send held-out messages under new ids, at a rate that rises and falls, for ever."""
+    chance = random.Random(0)
+    for number in itertools.count(1):
+        stream.worker.check()
+        dashboard.check()
+        stream.send("messages", question(chance.choice(held_out), f"live-{number}"))
+        time.sleep(chance.uniform(0.5, 1.5) / LIVE_RATE / (1 + math.sin(time.time() / 7) / 2))
 
 
 def printable(text: str, width: int = 80) -> str:

@@ -2,30 +2,33 @@
 
 import json
 import os
+import pty
 import re
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import make_pipeline
 
 from devtools import demo
+from nbstream import Classifier
+from nbstream.core.records import Record
+from tests.dashboard.site import Site
+from tests.worker.rig import eventually
 
 ROOT = Path(__file__).parent.parent
 
 
-def start_demo(scratch, *arguments, **variables):
+def start_demo(scratch, *arguments, stdout=subprocess.PIPE, **variables):
     return subprocess.Popen(
         [sys.executable, "-m", "devtools.demo", *map(str, arguments)],
         cwd=ROOT,
         env={**os.environ, "TMPDIR": str(scratch), "COLUMNS": "100", "TERM": "dumb", **variables},
-        stdout=subprocess.PIPE,
+        stdout=stdout,
         stderr=subprocess.STDOUT,
         text=True,
     )
@@ -43,29 +46,64 @@ def takes_connections(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def batch_fit_correct(lessons, held_out):
-    model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*zip(*lessons, strict=True))
-    texts, labels = zip(*held_out, strict=True)
-    return (model.predict(texts) == list(labels)).sum()
+def embedded_correct(lessons, held_out):
+    """The same lessons with no Kafka, no Redis and no rounds."""
+    classifier = Classifier(preset="spam")
+    classifier.learn_many(lesson.to_json() for lesson in lessons)
+    return sum(classifier.predict(each.text).label == each.label for each in held_out)
+
+
+def assert_cleaned_up(output, scratch):
+    assert listening(output) == []
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(re.search(r"process (\d+)", output)[1]), 0)
+    assert list(scratch.iterdir()) == []
 
 
 def test_the_demo_learns_as_a_batch_fit_does_and_cleans_up(tmp_path):
     # A setting from the user's own deployment must not reach the demo's worker.
-    process = start_demo(tmp_path, NBSTREAM_PRESET="no-such-preset")
+    process = start_demo(tmp_path, NBSTREAM_RULE="no-such-rule")
     output, _ = process.communicate()
     assert process.returncode == 0, output
 
-    rows = [(int(n), int(right)) for n, right in re.findall(r"(?m)^ +(\d+) +(\d+)/\d+ ", output)]
+    found = re.findall(r"(?m)^ +(\d+) +(\d+)/\d+ +(\d+) ", output)
+    taught, correct, not_ready = (list(map(int, column)) for column in zip(*found, strict=True))
     lessons, held_out = demo.split(demo.load(demo.SAMPLE))
-    ends = demo.round_ends(len(lessons))
-    assert rows == [(end, batch_fit_correct(lessons[:end], held_out)) for end in ends]
-    assert rows[-1][0] == len(lessons)
-    assert rows[-1][1] > rows[0][1]
+    assert taught == demo.round_ends(len(lessons))
+    assert correct == [embedded_correct(lessons[:end], held_out) for end in taught]
+    assert taught[-1] == len(lessons)
+    assert correct[-1] > correct[0]
+    assert (not_ready[0], not_ready[-1]) == (len(held_out), 0)
+    assert "The dashboard was at http://127.0.0.1:" in output
+    assert_cleaned_up(output, tmp_path)
 
-    assert listening(output) == []
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(re.search(r"process (\d+)", output)[1]), 0)
-    assert list(tmp_path.iterdir()) == []
+
+def test_in_a_terminal_the_dashboard_shows_live_mail_until_ctrl_c(tmp_path):
+    scratch, file = tmp_path / "scratch", tmp_path / "mail.jsonl"
+    scratch.mkdir()
+    mails = [
+        {"email": f"Subject: about {label}\n\n{text}", "label": label}
+        for label, text in [("spam", "win a prize"), ("ham", "see you at lunch")] * 6
+    ]
+    file.write_text("\n".join(map(json.dumps, mails)))
+    ours, theirs = pty.openpty()
+    with start_demo(scratch, file, stdout=theirs) as process, open(ours, "rb", 0) as terminal:
+        os.close(theirs)
+        try:
+            output = ""
+            while "Ctrl-C stops" not in output:
+                output += terminal.read(4096).decode(errors="replace")
+            assert "about spam win a prize" in output
+            site = Site(re.search(r"The dashboard is at (http://[\d.:]+/)", output)[1], None)
+            row = eventually(lambda: site.get("feed", search="live-2")["rows"])[0]
+            assert site.get("message", origin=row["origin"])["subject"]
+        finally:
+            process.send_signal(signal.SIGINT)
+        with suppress(OSError):  # How Linux says that the other end is closed.
+            while more := terminal.read(4096):
+                output += more.decode(errors="replace")
+    assert process.returncode == 0, output
+    assert_cleaned_up(output, scratch)
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
@@ -96,5 +134,6 @@ def test_unusable_data_is_refused_before_any_server_starts(tmp_path, labels):
 def test_a_message_cannot_control_the_terminal():
     text = "[/bold]\x1b[2J :smile:"
     with demo.console.capture() as captured:
-        demo.show_examples([demo.Example(text, "a")], [{"label": "a", "probabilities": {"a": 1}}])
+        prediction = {"label": "a", "verdict": "a", "confidence": None}
+        demo.show_examples([Record(text=text, label="a")], [prediction])
     assert "[/bold] [2J :smile:" in captured.get()
