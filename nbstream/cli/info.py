@@ -14,7 +14,7 @@ from nbstream.model.model import Model
 from nbstream.model.summary import summary
 from nbstream.stores.base import Store
 
-_SOURCES_SHOWN = 20
+_SHOWN = 20
 _RATES = ("precision", "recall", "false_positive_rate")
 
 
@@ -44,6 +44,9 @@ def info(store: Store, scoring: Scoring, policy: Policy, words: int, as_json: bo
         f"Preset {printable(model.settings.preset)}, {plural(facts['vocabulary'], 'word')}, "
         f"keeps {store.window}"
     )
+    if fields := [f"{name} ({kind})" for name, kind in facts["fields"].items()]:
+        more = f" and {len(fields) - _SHOWN:,} more" if len(fields) > _SHOWN else ""
+        click.echo(printable(f"Fields: {', '.join(fields[:_SHOWN])}{more}"))
     write_table(
         "Classes",
         ["label", "messages", "words"],
@@ -76,12 +79,12 @@ def _write_quality(quality: dict[str, Any], thresholds: dict[str, float | None])
 
 
 def _write_sources(sources: dict[str, dict[str, int]]) -> None:
-    more = len(sources) > _SOURCES_SHOWN
+    more = len(sources) > _SHOWN
     write_table(
         f"The largest of {len(sources):,} sources (--json has all)" if more else "Sources",
         ["source", "labels", "against the model"],
         (
             [name, f"{row['labels']:,}", f"{row['disagreements'] / row['labels']:.0%}"]
-            for name, row in islice(sources.items(), _SOURCES_SHOWN)
+            for name, row in islice(sources.items(), _SHOWN)
         ),
     )

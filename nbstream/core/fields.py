@@ -77,6 +77,13 @@ class FieldCounts:
         self.with_category: dict[str, Counter[str]] = {}
         """By field, the messages of each class that have a category in it."""
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Each field's kind: number, category, or mixed where it has had both."""
+        kinds = dict.fromkeys(self.numbers, "number")
+        kinds |= {name: "mixed" if name in kinds else "category" for name in self.categories}
+        return dict(sorted(kinds.items()))
+
     def change(self, label: str, cell: str, before: int, after: int) -> None:
         kind, name, *rest = cell.split("\0")
         amount = after - before

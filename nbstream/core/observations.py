@@ -58,7 +58,8 @@ class Recent(NamedTuple):
             return self.weight
         whole, classes = self.epoch < max(min(ends), 1), self.truth + 1
         there, everywhere = (np.bincount(classes, w) for w in (self.weight * whole, self.weight))
-        weight: Floats = self.weight * there[classes] / everywhere[classes]
+        # One more of each, so that a class which is not there still has a recall.
+        weight: Floats = self.weight * ((there + 1) / (everywhere + 1))[classes]
         return weight
 
 

@@ -24,6 +24,7 @@ def summary(model: Model, telling: int = 10) -> dict[str, Any]:
         "documents": dict(zip(counts.labels, counts.documents.tolist(), strict=True)),
         "words": dict(zip(counts.labels, counts.total_occurrences.tolist(), strict=True)),
         "vocabulary": len(counts.rows),
+        "fields": counts.fields.kinds,
         "sources": {
             source: {"labels": labels, "disagreements": disagreements.get(source, 0)}
             for source, labels in sources

@@ -260,3 +260,10 @@ def test_train_warns_when_files_share_ids():
 
 def test_an_empty_store_is_named_as_the_cause():
     assert "the store is empty" in run("info", "--store", "", status=1).stderr
+
+
+def test_info_lists_the_fields_and_their_kinds():
+    taught = [{"label": "a", "fields": {"n": 1, "zip": "10", "x": x}} for x in (1, "one")]
+    run("train", write_records("a.jsonl", taught), "--store", "m")
+    assert facts()["fields"] == {"n": "number", "x": "mixed", "zip": "category"}
+    assert "Fields: n (number), x (mixed), zip (category)" in run("info", "--store", "m").stdout
