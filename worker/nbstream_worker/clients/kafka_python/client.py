@@ -192,10 +192,19 @@ class _Reader(Reader):
         return fetched
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
-        theirs = _theirs(partitions)
+        theirs, deadline = _theirs(partitions), time.monotonic() + WAIT_MS / 1000
         with translated(self._connection):
-            starts = self._consumer.beginning_offsets(theirs, WAIT_MS)
-            ends = self._consumer.end_offsets(theirs, WAIT_MS)
+            while True:
+                try:
+                    starts = self._consumer.beginning_offsets(theirs, WAIT_MS)
+                    ends = self._consumer.end_offsets(theirs, WAIT_MS)
+                    break
+                except KeyError as error:
+                    # It leaves out a partition whose leader it does not know, as one that was just
+                    # added, and asks for new metadata.
+                    if time.monotonic() > deadline:
+                        raise errors.LeaderNotAvailableError(str(error)) from None
+                    time.sleep(0.1)
         return {Partition(*each): range(starts[each], ends[each]) for each in theirs}
 
     def close(self) -> None:
