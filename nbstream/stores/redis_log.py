@@ -49,14 +49,17 @@ class LostTrack(Exception):
     """The change log no longer leads from a position to the model."""
 
 
+def _check_format(stated: bytes | None, link: Link) -> None:
+    check_format(int(stated) if stated and stated.isdigit() else None, link.where)
+
+
 def describe(link: Link) -> Header | None:
     """The model as of one moment. None only where its primary says that there is none."""
     fields, labels, marks = link.run(_DESCRIBE, link.keys("model", tables.DOCUMENTS, "marks"))
     link.require_primary()
     if not (header := pairs(fields)):
         return None
-    stated = header.get(b"format", b"")
-    check_format(int(stated) if stated.isdigit() else None, link.where)
+    _check_format(header.get(b"format"), link)
     try:
         return Header(
             Settings.decode(header[b"settings"].decode()),
@@ -77,6 +80,7 @@ def follow(
         state, marks, entries = link.run(_FOLLOW, keys, (position.version, _ENTRIES_AT_ONCE))
         if state[0] != position.identity:
             raise LostTrack
+        _check_format(state[3], link)
         for _, fields in entries:
             entry = pairs(fields)
             if entry[b"after"] != position.token:
