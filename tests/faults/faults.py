@@ -2,10 +2,11 @@
 
 import signal
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import orjson
 import redis
+from kafka import KafkaAdminClient
 
 from tests.worker.rig import INPUTS, PATIENCE, assignment
 
@@ -68,7 +69,9 @@ class Faults:
     def add_partitions(self):
         kind = min(INPUTS, key=self._traffic.partitions.get)
         partitions = self._traffic.partitions[kind] + 1
-        self._stage.admin.create_partitions({self._stage.topic(kind): partitions})
+        # A new client, as the broker may have been restarted.
+        with closing(KafkaAdminClient(bootstrap_servers=self._stage.brokers)) as admin:
+            admin.create_partitions({self._stage.topic(kind): partitions})
         self._traffic.widen(kind, partitions)
 
     def abort_transaction(self):
@@ -94,14 +97,14 @@ class Faults:
         self._stage.wait(lambda: not proxy.cutting, "a commit whose reply can be lost")
 
     def roll_back(self):
-        self._stage.redis.primary.call("SAVE")
+        self._stage.snapshot()
         self._learn_a_while()
         self._restart_redis()
 
     def roll_back_idle(self):
         """No record comes to tell the workers, and the model still has to heal."""
         stage = self._stage
-        stage.redis.primary.call("SAVE")
+        stage.snapshot()
         self._learn_a_while()
         with self._traffic.paused():
             stage.wait_to_catch_up()

@@ -122,6 +122,13 @@ class Stage(Rig):
             for topic, n in self.partitions()
         }
 
+    def snapshot(self):
+        def saved():
+            with suppress(redis.ResponseError):  # It is still sending its data to the replica.
+                return self.redis.primary.call("SAVE")
+
+        self.wait(saved, "a snapshot")
+
     def version(self):
         return int(self.table("model")["version"])
 
