@@ -74,6 +74,13 @@ def test_html_past_its_limit_gives_the_same_words():
         assert SPAM in markup.stripped(f"{seeming_comment}{SPAM}-->", Budget()).text
 
 
+@pytest.mark.parametrize("slip", ["<img width=1</td>", '<font face="Arial" <b>', "<p title='a<b'>"])
+def test_a_slip_in_a_long_page_does_not_bring_out_hidden_text(slip):
+    page = f"{slip * 50}{'<p> </p>' * 3000}<div style='display:none'>padding</div>{SPAM}"
+    assert (words(html(page)), mail(html(page)).defects) == (SPAM_WORDS, [])
+    assert mail(html(slip * 2000 + SPAM)).defects == ["limit"]
+
+
 def test_long_text_is_cut_in_the_middle():
     tokens = words(b"Subject: " + b"long " * 9000 + b"\n\nfirst " + b"word " * 10**6 + b"last")
     assert tokens.index("first") == limits.MAIL_SUBJECT_CHARACTERS // 5

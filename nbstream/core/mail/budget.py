@@ -13,7 +13,7 @@ class Budget:
     copied_bytes: int = 1_000_000
     """Of formatting tags, which an HTML parser repeats until they are closed."""
     odd_bytes: int = 16_000
-    """Of HTML with tags whose attributes cannot be counted beforehand."""
+    """Of tags with a `<` inside or too many attributes, which only their length bounds."""
     css_bytes: int = 400_000
     defects: set[str] = field(default_factory=set)
 

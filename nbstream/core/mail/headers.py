@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from functools import lru_cache
 
 from fast_mail_parser import ParseError, parse_email
 
@@ -9,6 +10,9 @@ from nbstream.core import limits
 from nbstream.core.mail.budget import ends
 from nbstream.core.mail.decoding import any_base64, decoded, legible
 
+CONTENT_HEADERS = ("content-type", "content-transfer-encoding", "content-disposition")
+
+_NAME_BYTES = 998  # A whole line, in RFC 5322.
 _KNOWN = (
     rb"(?i:content-[\w-]{1,30}|x-[\w-]{1,70}|from|to|cc|subject|date|received|return-path"
     rb"|delivered-to|reply-to|message-id|mime-version)[ \t]{0,9}:"
@@ -20,13 +24,7 @@ _VALUE = rb"[ \t]*+:([^\n]*+(?:\n[ \t][^\n]*+){0,10000}+)"
 _FIELD = re.compile(rb"\n([!-9;-~]++)" + _VALUE)
 _NAMED = {
     name: re.compile(b"\n" + name.encode() + _VALUE)
-    for name in (
-        "subject",
-        "from",
-        "content-type",
-        "content-transfer-encoding",
-        "content-disposition",
-    )
+    for name in ("subject", "from", *CONTENT_HEADERS)
 }
 _WORD = re.compile(rb"=\?([^?\s*]*+)[^?\s]*+\?([bqBQ])\?([^?]*+)\?=")
 _ADDRESS = re.compile(r"(?<![^\s<>,;:\"()])[^\s<>,;:\"()@]++@[^\s<>,;:\"()@]+")
@@ -79,6 +77,7 @@ class Head:
             defects.add("limit")
         self._block, self.body = data[:end], data[body:]
         self._lower = self._block.lower()
+        self.content = {name: self.values(name, 4000) for name in CONTENT_HEADERS}
 
     def __bool__(self) -> bool:
         return bool(self._block)
@@ -94,8 +93,7 @@ class Head:
         return values
 
     def subject(self, charset: str) -> str:
-        subject = " ".join(text(value, charset) for value in self.values("subject"))
-        return _untagged(subject)
+        return _untagged(" ".join([text(value, charset) for value in self.values("subject")]))
 
     def sender(self, charset: str) -> tuple[str, str | None]:
         """The name and the address in From. A name that looks like an address is not taken."""
@@ -113,13 +111,24 @@ class Head:
 
     def all(self, charset: str) -> dict[str, list[str]]:
         headers: dict[str, list[str]] = {}
-        for name, value in _FIELD.findall(ends(self._block, limits.MAIL_HEADER_BYTES)):
-            headers.setdefault(name.decode().lower(), []).append(
-                text(b" ".join(value.split()), charset)
-            )
+        block = ends(self._block, limits.MAIL_HEADER_BYTES)
+        plain = block.isascii() and b"=?" not in block and b"\0" not in block
+        for spelled, value in _FIELD.findall(block):
+            if name := _name(spelled[:_NAME_BYTES]):
+                value = b" ".join(value.split())
+                headers.setdefault(name, []).append(
+                    value.decode() if plain else text(value, charset)
+                )
         if "subject" in headers:
             headers["subject"] = [_untagged(subject) for subject in headers["subject"]]
-        return {name: each for name, each in headers.items() if not _VERDICT_HEADER.search(name)}
+        return headers
+
+
+@lru_cache(1024)
+def _name(spelled: bytes) -> str | None:
+    """A header's name in lower case, unless the header is another filter's."""
+    name = spelled.decode().lower()
+    return None if _VERDICT_HEADER.search(name) else name
 
 
 def _untagged(subject: str) -> str:

@@ -21,9 +21,10 @@ _TARGETS = {"a": "href", "x-a": "href", "area": "href", "form": "action", "img":
 
 _FLAGS = re.I | re.A | re.S
 _SPACE = r"\t\n\f\r "
-_FORMATTING = rf"(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[{_SPACE}/>])"
+_FORMATTING = rf"(?:font|a|b|big|code|em|i|nobr|s|small|strike|strong|tt|u)(?=[{_SPACE}/>])"
 _FORMATTING_TAG = re.compile(rf"<{_FORMATTING}[^<]*>", _FLAGS)
-_FORMATTING_START = re.compile(rf"(</?)(?={_FORMATTING})", _FLAGS)
+_FORMATTING_START = re.compile(rf"<(?={_FORMATTING})", _FLAGS)
+_FORMATTING_END = re.compile(rf"</(?={_FORMATTING})", _FLAGS)
 
 
 def _attributes(barred: str, most: str) -> str:
@@ -36,6 +37,7 @@ def _attributes(barred: str, most: str) -> str:
 
 _PLAIN_REST = rf"[^{_SPACE}/><]*+" + _attributes("<", f"{{0,{limits.MAIL_ATTRIBUTES}}}")
 _ODD_TAG = re.compile(rf"<[a-z](?![^<>\"']{{0,200}}+>|{_PLAIN_REST})", _FLAGS)
+_WHOLE_TAG = re.compile(rf"<[^{_SPACE}/>]*+{_attributes('', '*')}", _FLAGS)
 _RAW_TAG = re.compile(rf"<(/?)(title|style|script|iframe|noframes|noembed)[{_SPACE}/>]", _FLAGS)
 _BLOCK_START = re.compile(rf"</head|<(?:{_BLOCK_NAMES})[{_SPACE}/>]", _FLAGS)
 _SELECT = re.compile("(</?)(?=select)", _FLAGS)
@@ -67,11 +69,11 @@ def render(html: str, budget: Budget) -> Page:
     tags = html.count("<")
     if tags > budget.tags:
         return stripped(html, budget)
-    odd = bool(_ODD_TAG.search(html)) or len(_ROOT_TAG.findall(html)) > 20
-    if odd and len(html) > budget.odd_bytes:
+    odd = _odd_bytes(html, budget.odd_bytes)
+    if odd > budget.odd_bytes:
         return stripped(html, budget)
     budget.tags -= tags
-    budget.odd_bytes -= odd * len(html)
+    budget.odd_bytes -= odd
     if tags > 1000:
         html = _SELECT.sub(r"\1x-", html)  # It would be searched again for each of its options.
     copied = tags * len(html)
@@ -79,10 +81,24 @@ def render(html: str, budget: Budget) -> Page:
         copied = tags * _repeatable(html)
     if copied > budget.copied_bytes:
         # Under another name, a formatting tag ends with its block and is never repeated.
-        html = _FORMATTING_START.sub(r"\1x-", html)
+        html = _FORMATTING_END.sub("</x-", _FORMATTING_START.sub("<x-", html))
     else:
         budget.copied_bytes -= copied
     return _walk(html, budget)
+
+
+def _odd_bytes(html: str, most: int) -> int:
+    """The bytes in tags whose attributes cannot be counted. Past `most`, all bytes count."""
+    if len(_ROOT_TAG.findall(html)) > 20:  # The parser merges their attributes.
+        return len(html)
+    total = 0
+    for odd in _ODD_TAG.finditer(html):
+        start = odd.start()
+        tag = _WHOLE_TAG.match(html, start, start + most - total)
+        total += (tag.end() if tag else len(html)) - start
+        if total > most:
+            return len(html)
+    return min(total, len(html))
 
 
 def _closed(html: str) -> str:
@@ -121,7 +137,7 @@ def _walk(html: str, budget: Budget) -> Page:
     if not styled:
         budget.defects.add("limit")
     sheet = Sheet(css if styled else "")
-    ruled = bool(sheet)
+    telling, all_tell = TAGS | sheet.subjects, "*" in sheet.subjects
     seen: list[str] = []
     unseen: list[str] = []
     # The page is white, unless a style sheet from elsewhere may have painted it.
@@ -135,15 +151,14 @@ def _walk(html: str, budget: Budget) -> Page:
                 seen.append("\n")
             node = node.next
             continue
-        tag = node.tag or "-comment"
-        if tag == "-text":
+        if node.is_text_node:
             (unseen if current.hidden else seen).append(node.text_content or "")
-        elif tag not in _NOT_TEXT:
+        elif (tag := node.tag or "-comment") not in _NOT_TEXT:
             inner, block, attributes = current, tag in _BLOCKS, node.attributes
             if tag in _TARGETS and (target := attributes.get(_TARGETS[tag])):
                 (page.images if tag == "img" else page.links).append(target.strip())
             child = node.first_child
-            if styled and (ruled or tag in TAGS or not ATTRIBUTES.isdisjoint(attributes)):
+            if styled and (all_tell or tag in telling or not ATTRIBUTES.isdisjoint(attributes)):
                 inner, display = sheet.look(current, tag, attributes)
                 if inner.hidden:
                     unseen.append(" ")

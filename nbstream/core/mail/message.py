@@ -10,7 +10,7 @@ from nbstream.core.mail.budget import Budget, ends, share
 from nbstream.core.mail.decoding import decoded, legible, transfer_decoded
 from nbstream.core.mail.headers import Head, text, without_mbox_line
 from nbstream.core.mail.markup import Page
-from nbstream.core.mail.parts import Part, regular
+from nbstream.core.mail.parts import Part, is_one_text, regular
 from nbstream.core.mail.salvage import REMAINDER, flattened, remainder, salvage
 
 _MARKUP = ("text/html", "text/enriched", "text/richtext", "text/x-amp-html")
@@ -29,9 +29,10 @@ class Mail:
 
     def __init__(self, raw: bytes, budget: Budget | None = None, depth: int = 0) -> None:
         self._budget = budget or Budget()
-        self._head = Head(without_mbox_line(raw), self._budget.defects)
-        root = regular(self._head, self._budget, depth) or salvage(self._head, self._budget, depth)
-        self._root, self._parts = root, root.walk()
+        self._head = head = Head(without_mbox_line(raw), self._budget.defects)
+        parsed = None if is_one_text(head) else regular(head, self._budget, depth)
+        self._root = parsed or salvage(head, self._budget, depth)
+        self._parts = self._root.walk()
 
     @cached_property
     def subject(self) -> str:

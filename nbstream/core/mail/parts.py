@@ -7,9 +7,8 @@ from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
 
 from nbstream.core import limits
 from nbstream.core.mail.budget import Budget
-from nbstream.core.mail.headers import Head
+from nbstream.core.mail.headers import CONTENT_HEADERS, Head
 
-CONTENT_HEADERS = ("content-type", "content-transfer-encoding", "content-disposition")
 ENCODED_WORDS = 50
 """The parser's time is quadratic in those that a header opens and does not close."""
 
@@ -80,8 +79,10 @@ def default_type(parent: Part) -> str:
     return "message/rfc822" if parent.type == "multipart/digest" else "text/plain"
 
 
-def content_headers(head: Head) -> dict[str, list[bytes]]:
-    return {name: head.values(name, 4000) for name in CONTENT_HEADERS}
+def is_one_text(head: Head) -> bool:
+    """Most mail is, and has nothing to split."""
+    types = head.content["content-type"]
+    return not types or types[0][:5].lower() == b"text/"
 
 
 def block(headers: dict[str, list[bytes]]) -> bytes:
@@ -95,16 +96,12 @@ class _Irregular(Exception):
 
 def regular(head: Head, budget: Budget, depth: int) -> Part | None:
     """The parts of a well-formed mail of ordinary size. `salvage` reads the others."""
-    body = b"\n" + head.body
-    if len(body) > 2**20 or len(body) > budget.split_bytes:
+    if len(head.body) >= min(2**20, budget.split_bytes):
         return None
-    headers = block(content_headers(head))
-    data = headers + head.body
-    is_single = headers[:19].lower() == b"content-type: text/" or headers == b"\n"
-    if (headers if is_single else data).count(b"=?") > ENCODED_WORDS:
-        return None
-    if not is_single and (
-        body.count(b"\n--") > budget.parts
+    body, data = b"\n" + head.body, block(head.content) + head.body
+    if (
+        data.count(b"=?") > ENCODED_WORDS
+        or body.count(b"\n--") > budget.parts
         # Perhaps a part that has lost its delimiter.
         or b"\n\nContent-" in body
         or body.startswith(b"\nContent-")

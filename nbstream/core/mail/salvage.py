@@ -1,4 +1,4 @@
-"""The parts of a mail that is broken or very large, found in bounded time."""
+"""The parts of a mail that is a single text, broken or very large, found in bounded time."""
 
 import re
 
@@ -12,7 +12,6 @@ from nbstream.core.mail.parts import (
     ENCODED_WORDS,
     Part,
     block,
-    content_headers,
     default_type,
     described,
 )
@@ -27,7 +26,7 @@ _BASE64 = re.compile(rb"\n\n((?:[A-Za-z0-9+/]{4,}+={0,2}(?:\n|\Z))++)")
 
 
 def salvage(head: Head, budget: Budget, depth: int, default: str = "text/plain") -> Part:
-    headers = content_headers(head)
+    headers = head.content
     types, encodings, dispositions = ([v.decode("latin-1") for v in h] for h in headers.values())
     part = described(types, "".join(encodings[:1]), "".join(dispositions[:1]), default)
     part.name = _file_name(headers)
@@ -86,8 +85,10 @@ def _split(body: bytes, boundary: bytes, budget: Budget) -> list[bytes]:
 
 
 def _file_name(headers: dict[str, list[bytes]]) -> str:
+    if b"name" not in b"".join(headers["content-type"] + headers["content-disposition"]).lower():
+        return ""
     data = block({name: values[:1] for name, values in headers.items() if "encoding" not in name})
-    if b"name" not in data.lower() or data.count(b"=?") > ENCODED_WORDS:
+    if data.count(b"=?") > ENCODED_WORDS:
         return ""
     try:
         return parse_email_tree(data, mode="metadata").filename

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from operator import sub
 from typing import NamedTuple
 
 Colour = tuple[int, int, int]
@@ -36,6 +38,7 @@ _NAMES = {
 _CLEAR = (-1, -1, -1)
 _READ = {"display", "visibility", "opacity", "font-size", "color", "background"}
 _TINY_PIXELS = 2
+_COLOUR_CHARACTERS = 100
 _DOUBT = "?"
 
 
@@ -110,12 +113,16 @@ class Sheet:
         for name, value in found.items():
             _merge(rule, name, value if certain else _DOUBT + "!" * value.endswith("!"))
 
-    def __bool__(self) -> bool:
-        return bool(self._rules)
+    @property
+    def subjects(self) -> set[str]:
+        """What the rules end in. A tag is also listed under the name that stands in for it."""
+        return {prefix + key for key in self._rules for prefix in ("", "x-")}
 
     def look(self, parent: Look, tag: str, attributes: Attributes) -> tuple[Look, str]:
         """An element's look and its `display`. Most elements repeat an earlier one's styles."""
-        key = (parent, tag, "hidden" in attributes, *map(attributes.get, ATTRIBUTES))
+        get = attributes.get
+        own = get("style"), get("color"), get("size"), get("bgcolor"), get("background")
+        key = parent, tag, own, "hidden" in attributes, get("class"), get("id")
         if (known := self._looks.get(key)) is None:
             found = self._applied(tag, attributes)
             display = found.get("display", "").removesuffix("!")
@@ -166,6 +173,7 @@ def _merge(found: Declarations, name: str, value: str) -> None:
     found[name] = value if other == value else _DOUBT + "!" * ("!" in other[-1] + value[-1])
 
 
+@lru_cache(1024)
 def _colour(value: str) -> Colour | None:
     if _HEX.fullmatch(value):
         red, green, blue = bytes.fromhex(
@@ -194,11 +202,11 @@ def _look(parent: Look, found: Declarations) -> Look:
     for name, value in found.items():
         value = value.removesuffix("!")
         if name == "color":
-            colour = colour if value == "inherit" else _colour(value)
+            colour = colour if value == "inherit" else _colour(value[:_COLOUR_CHARACTERS])
         elif name == "font-size":
             pixels = _pixels(value, pixels)
         elif name == "background":
-            painted = _colour(value)
+            painted = _colour(value[:_COLOUR_CHARACTERS])
             background = background if painted == _CLEAR else painted
         elif name == "display":
             gone = gone or value == "none"
@@ -209,7 +217,7 @@ def _look(parent: Look, found: Declarations) -> Look:
     blends = colour == _CLEAR or (
         colour is not None
         and background is not None
-        and max(abs(one - other) for one, other in zip(colour, background, strict=True)) <= 8
+        and max(map(abs, map(sub, colour, background))) <= 8
     )
     hidden = gone or invisible or pixels <= _TINY_PIXELS or blends
     return Look(gone, invisible, pixels, colour, background, hidden)
