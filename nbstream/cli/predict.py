@@ -1,6 +1,9 @@
 """`nbstream predict`."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import click
@@ -16,6 +19,17 @@ from nbstream.readers import BadRow, Inputs, ReadOptions
 from nbstream.stores.base import Store
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A batch is freed by its reference counts: searching it for cycles would find none."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 @click.command()
 @click.argument("names", metavar="[FILE]...", nargs=-1)
 @options.option("--text", help="Score this text.")
@@ -24,6 +38,7 @@ from nbstream.stores.base import Store
 @files.reading
 @files.report
 @options.as_json
+@_rare_collections()
 def predict(
     names: tuple[str, ...],
     text: str | None,

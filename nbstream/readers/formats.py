@@ -1,15 +1,13 @@
-"""Which reader a file gets."""
+"""Which reader a file gets. Those of rows are imported late, as mail and --text need none."""
 
 import re
 from collections.abc import Callable
 
 from nbstream.errors import BadFile
-from nbstream.readers import columns, delimited, mail
+from nbstream.readers import mail
 from nbstream.readers.base import Reader, ReadOptions
 from nbstream.readers.documents import WHOLE_FILES, Document, split_name
 from nbstream.readers.opening import GZIP, File, wrong_encoding
-from nbstream.readers.tables import Table
-from nbstream.readers.texts import JsonArray, JsonLines, Lines
 
 _BY_SUFFIX = {
     ".csv": "csv",
@@ -66,6 +64,8 @@ def format_of(file: File, options: ReadOptions) -> str:
 
 def _is_table(file: File, options: ReadOptions) -> bool:
     """Lines of text have commas too, so a table must show a header or a column of labels."""
+    from nbstream.readers import columns, delimited
+
     if options.paths or options.fields or delimited.declared_separator(file):
         return True
     separator = delimited.best_separator(file, options)
@@ -90,14 +90,18 @@ def _is_table(file: File, options: ReadOptions) -> bool:
 
 def reader_of(file: File, format: str, options: ReadOptions, scratch: Callable[[], str]) -> Reader:
     """`scratch` gives the path for a temporary file."""
-    if format == "xlsx":
-        from nbstream.readers.workbook import Sheet
-
-        return Table(Sheet(file, options, scratch()), options)
     if format in WHOLE_FILES:
         if options.needs_labels:
             raise BadFile(f"{file.name} holds no labels; pass --label")
         return Document(file, format, options)
+    from nbstream.readers import delimited
+    from nbstream.readers.tables import Table
+    from nbstream.readers.texts import JsonArray, JsonLines, Lines
+
+    if format == "xlsx":
+        from nbstream.readers.workbook import Sheet
+
+        return Table(Sheet(file, options, scratch()), options)
     start = "".join(file.sample)[:4096]
     if start.count("\0") > max(1, len(start) / 50):
         raise BadFile(f"{file.name}, line 1: not text, or {wrong_encoding(file.encoding)}")

@@ -17,6 +17,7 @@ _HEADER = re.compile(rb"[!-9;-~]+[ \t]*:")
 _POSTMARK = re.compile(rb"From (?:\S*\s*$|.{0,300}\d:\d\d)")
 _MOZILLA_STATUS = re.compile(rb"^X-Mozilla-Status: ([0-9a-fA-F]{4})", re.M)
 _QUOTED_FROM = re.compile(rb"\n>+From ")
+_LATER_FROM = re.compile(rb"From (?<=[\n>]From )")
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _START = re.compile(rb"\s*(?:From .*\n)?[A-Za-z][\w.-]*:")
 _TELLING = re.compile(
@@ -52,7 +53,7 @@ def is_mbox(head: bytes) -> bool:
 
 def is_alone(mbox: bytes) -> bool:
     """Whether a mailbox is one mail that needs nothing but its postmark taken off."""
-    return b"\nFrom " not in mbox and b">From " not in mbox and not is_expunged(mbox)
+    return not _LATER_FROM.search(mbox) and not is_expunged(mbox)
 
 
 def mail_id(mail: bytes) -> str:
@@ -65,9 +66,7 @@ def mail_id(mail: bytes) -> str:
         mail = mail.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     headers, _, body = (b"\n" + mail).partition(b"\n\n")
     kept = b"\0".join([name.lower() + value for name, value in _IDENTIFYING.findall(headers)])
-    body = b"\n" + body.rstrip()
-    if b" \n" in body:
-        body = b"\n".join([line.rstrip(b" ") for line in body.split(b"\n")])
+    body = b"\n".join([lines.rstrip(b" ") for lines in (b"\n" + body.rstrip()).split(b" \n")])
     if b">From " in body:
         body = _QUOTED_FROM.sub(b"\nFrom ", body)
     # A file with none of those headers is told from others by all that it holds.
