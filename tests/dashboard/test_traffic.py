@@ -51,7 +51,8 @@ def totals(site):
 @on_both_clients
 def test_a_flood_is_sampled_and_yet_counted_in_full(rig):
     rig.create_topics()
-    producer = Producer({"bootstrap.servers": rig.brokers, "linger.ms": 50})
+    in_order = {"max.in.flight": 1, "enable.idempotence": True}
+    producer = Producer({"bootstrap.servers": rig.brokers, **in_order})
 
     def flood(numbers, stamp):
         for n in numbers:
@@ -81,6 +82,12 @@ def test_a_flood_is_sampled_and_yet_counted_in_full(rig):
         assert 0 < eventually(lambda: site.get("status")["traffic"]["sampled"]) < 1
         eventually(lambda: sum(totals(site).values()) == pytest.approx(80_000, rel=0.001))
         assert site.get("feed", search="m79999")["rows"]
+
+        rig.admin.delete_topics([rig.topic("predictions")])
+        eventually(lambda: site.get("status")["kafka"]["missing"] == [rig.topic("predictions")])
+        rig.create_topics(["predictions"])
+        rig.send([prediction(-1, rig.name)], "predictions")
+        eventually(lambda: site.get("feed", search="m-1")["rows"], "the new topic's record")
 
 
 def test_an_existing_topic_is_read_and_labelled_by_its_paths(rig):

@@ -52,11 +52,13 @@ class Sampler:
         """Go on from the same place with a new connection."""
         self._reader, self._reading = reader, {}
 
-    def recognise(self, topic: str, identity: str) -> None:
-        """A topic that was deleted and made again is read from its start."""
-        if self._identities.setdefault(topic, identity) != identity:
-            self._identities[topic], self._reading = identity, {}
-            self._next = {p: offset for p, offset in self._next.items() if p.topic != topic}
+    def is_remade(self, topic: str, identity: str) -> bool:
+        """Whether a topic was deleted and made again. It is then read from its start."""
+        if self._identities.setdefault(topic, identity) == identity:
+            return False
+        self._identities[topic] = identity
+        self._next = {p: offset for p, offset in self._next.items() if p.topic != topic}
+        return True
 
     def past(self, held: Mapping[Partition, range], latest: int, horizon: int) -> Iterator[Sample]:
         """One topic's history up to its `latest` records, which are left for `round`.

@@ -59,7 +59,8 @@ class Watcher:
                         self._sampler.use(reader)
                     while not stopping.is_set():
                         started = time.monotonic()
-                        self._round(client, reader, stopping)
+                        if not self._round(client, reader, stopping):
+                            break
                         stopping.wait(started + _ROUND_SECONDS - time.monotonic())
             except NbstreamError as error:
                 if str(error) != self._problem:
@@ -67,9 +68,12 @@ class Watcher:
                 self._problem = str(error)
                 stopping.wait(1)
 
-    def _round(self, client: Client, reader: Reader, stopping: threading.Event) -> None:
+    def _round(self, client: Client, reader: Reader, stopping: threading.Event) -> bool:
+        """False where it takes a new connection: librdkafka goes on asking for a deleted topic."""
         topics = self._topics
         found = client.describe([*topics.inputs, *topics.outputs])
+        if self._sampler and [n for n in found if self._sampler.is_remade(n, found[n].identity)]:
+            return False
         partitions = [partition for topic in found.values() for partition in topic.partitions]
         held = reader.bounds(partitions) if partitions else {}
 
@@ -87,8 +91,6 @@ class Watcher:
         if self._problem:
             log.info("Kafka is back")
         self._heard, self._problem = time.monotonic(), None
-        for name, topic in found.items():
-            self._sampler.recognise(name, topic.identity)
         budgets = {
             topics.dead_letter: DEAD_LETTERS,
             topics.receipts: _AWAITED_RECEIPTS if self._traffic.awaits_receipt else RECEIPTS,
@@ -96,6 +98,7 @@ class Watcher:
         }
         if outputs := of(*topics.outputs):
             self._add(self._sampler.round(outputs, budgets, _ROUND_SECONDS))
+        return True
 
     def _add(self, samples: Iterable[Sample]) -> None:
         for sample in samples:
