@@ -152,6 +152,7 @@ def test_a_wide_charset_does_not_hide_ascii():
         "{Spam?} [Possible Spam] un café",
         "[SPAM 7.3] un\n\tcafé",
         "SPAM: un café",
+        "[SPAM:####] un café",
         "=?utf-8?q?=5BSPAM=5D_un_caf=C3=A9?=",
     ],
 )

@@ -36,7 +36,7 @@ _VERDICT_HEADER = re.compile(
 _VERDICT_WORD = re.compile("spam|junk|bulk|phishing")
 _VERDICT = (
     r"(?:(?:possible|probable|probably|suspected|likely|maybe)[ _-])?(?:spam|junk|bulk|phishing)"
-    r"(?:[ _-]?(?:mail|score|low|medium|high))?[ ?!:=(]{0,3}[\d./%]{0,12}\)?"
+    r"(?:[ _-]?(?:mail|score|low|medium|high))?[ ?!:=(]{0,3}[\d./%#]{0,12}\)?"
 )
 _VERDICT_TAG = re.compile(
     rf"[\[{{(<*+]{{1,9}} ?{_VERDICT} ?[\]}})>*+]{{1,9}}:?|^(?:(?:re|fwd?): ?){{0,5}}\b{_VERDICT}:",
