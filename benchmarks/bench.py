@@ -35,7 +35,9 @@ def sms() -> tuple[list[Json], list[Json]]:
 
 
 def environment() -> dict[str, str]:
-    own = {key: value for key, value in os.environ.items() if not key.startswith("NBSTREAM_")}
+    """Without the caller's options, and with cached bytecode, as an installed package has."""
+    dropped = ("NBSTREAM_", "PYTHONDONTWRITEBYTECODE")
+    own = {key: value for key, value in os.environ.items() if not key.startswith(dropped)}
     return own | {"PYTHONPATH": str(_ROOT), "NBSTREAM_CORPORA": str(corpora.folder())}
 
 
@@ -65,13 +67,6 @@ class Bench(ExitStack):
     @cached_property
     def admin(self) -> KafkaAdminClient:
         return self.enter_context(closing(KafkaAdminClient(bootstrap_servers=self.brokers)))
-
-    @cached_property
-    def sms(self) -> tuple[list[Json], list[Json]]:
-        return sms()
-
-    def create_topic(self, name: str) -> None:
-        self.create_topics(name)
 
     def new_name(self) -> str:
         """For one run's model, group and topics."""
@@ -104,7 +99,8 @@ class Bench(ExitStack):
         """Fill a new topic with the first of these records, under new ids. Returns its name."""
         topic = self.new_name()
         self.create_topics(topic)
-        producer = Producer({"bootstrap.servers": self.brokers, "enable.idempotence": True})
+        options = {"bootstrap.servers": self.brokers, "enable.idempotence": True, "log_level": 3}
+        producer = Producer(options)
         for number, record in enumerate(itertools.islice(records, self.messages), 1):
             producer.produce(topic, orjson.dumps(record | {"id": f"m{number}"}), f"m{number}")
             if number % 50_000 == 0:

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -17,7 +17,7 @@ import orjson
 import redis
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from benchmarks.bench import PARTITIONS, Bench, Json
+from benchmarks.bench import PARTITIONS, Bench, Json, sms
 from devtools.process import Child, SetupError
 from nbstream import Classifier
 
@@ -67,7 +67,7 @@ def main(window: int, messages: int) -> None:
 
 def _bytes_per_sms(bench: Bench) -> Iterator[tuple[str, float]]:
     """The whole SMS corpus, from a hundred sources, in Redis and in a file."""
-    corpus = [*bench.sms[0], *bench.sms[1]]
+    corpus = list(chain(*sms()))
     taught = [record | {"source": f"user:{n % 100}"} for n, record in enumerate(corpus)]
     name = bench.new_name()
     with Classifier(bench.redis_url, model=name) as classifier:
@@ -100,7 +100,7 @@ def _stream() -> Iterator[Json]:
 def _run(bench: Bench, window: int, stops: tuple[int, ...]) -> Iterator[Sizes]:
     name = bench.new_name()
     for kind in ("feedback", "receipts"):
-        bench.create_topic(f"{name}.{kind}")
+        bench.create_topics(f"{name}.{kind}")
     receipts = [TopicPartition(f"{name}.receipts", n) for n in range(PARTITIONS)]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NBSTREAM_")}
     command = [sys.executable, "-m", "nbstream", "worker", "--window-size", str(window)]

@@ -1,11 +1,14 @@
-"""The programs that check the deployment files. `python -m devtools.checkers` installs them."""
+"""The programs that check the deployment files.
+
+`python -m devtools.checkers` installs them, and the browser that checks the dashboard.
+"""
 
 import shutil
 import subprocess
 import sys
 
 from devtools.process import SetupError
-from devtools.programs import Program, require
+from devtools.programs import CHROMIUM, Program, require
 
 _COMPOSE = Program(
     "Docker Compose",
@@ -26,8 +29,7 @@ _PROMTOOL = Program(
     "promtool",
     None,
     2,
-    # Some of conda-forge's builds lack promtool. The system's package is tried next.
-    dict.fromkeys(["conda", "apt-get", "dnf", "brew"], "prometheus"),
+    dict.fromkeys(["apt-get", "dnf", "brew"], "prometheus"),  # conda-forge's build lacks promtool.
 )
 
 
@@ -52,5 +54,6 @@ if __name__ == "__main__":
     try:
         for find in (compose, kubectl, promtool):
             find()
+        require(CHROMIUM)
     except SetupError as error:
         sys.exit(str(error))

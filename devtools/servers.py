@@ -66,8 +66,8 @@ def redis() -> Iterator[Redis]:
 
 if __name__ == "__main__":
     try:
-        programs.require(programs.JAVA)
-        programs.require(programs.REDIS)
+        for program in (programs.JAVA, programs.REDIS, programs.VALKEY):
+            programs.require(program)
         programs.kafka_jars()
     except SetupError as error:
         sys.exit(str(error))
