@@ -22,6 +22,7 @@ _WEIGHTS = dict.fromkeys(faults.ALL, 4) | {
     "lose_reply": 30,
     "roll_back": 12,
     "kill": 10,
+    "zombie": 8,
     "join": 10,
     "leave": 10,
     "roll_back_idle": 2,

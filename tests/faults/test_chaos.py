@@ -40,8 +40,8 @@ def test_the_checker_fails_without_the_offset_check(brokers, name, tmp_path):
     unchecked = [sys.executable, "-m", "tests.faults.unchecked"]
     with Stage(brokers, name, tmp_path, ["confluent"], unchecked) as stage:
         primary = stage.open().redis.primary
+        stage.snapshot()
         with Traffic(stage, SEED, rate=400) as traffic:
-            stage.snapshot()
             stage.wait(lambda: sum(map(int, stage.table("documents").values())) > 30, "labels")
             stage.wait_to_catch_up()
             primary.kill()
