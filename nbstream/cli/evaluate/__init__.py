@@ -1,0 +1,136 @@
+"""`nbstream evaluate`."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from nbstream.cli import files, options
+from nbstream.cli.evaluate import asking, loading, output
+from nbstream.cli.terminal import progress, say, write_json
+from nbstream.core.priors import Priors
+from nbstream.core.rules import RULES
+from nbstream.core.scoring import Scoring
+from nbstream.core.verdicts import Policy
+from nbstream.errors import BadSettings
+from nbstream.evaluation.candidates import TFIDF_L2, Candidate
+from nbstream.evaluation.study import HEADLINES, Study
+from nbstream.readers import ReadOptions
+
+
+@click.command()
+@click.argument("names", metavar="FILE...", nargs=-1, required=True)
+@asking.plan
+@options.settings
+@options.option(
+    "--rule",
+    "rules",
+    multiple=True,
+    callback=asking.several(click.Choice([*RULES, TFIDF_L2], case_sensitive=False)),
+    metavar="RULE,…",
+    help=f"The rules to compare: {', '.join(RULES)}, or {TFIDF_L2}, which no worker can run. The "
+    "default is the preset's rule.",
+)
+@options.option(
+    "--alpha",
+    "alphas",
+    multiple=True,
+    callback=asking.several(click.FLOAT),
+    metavar="A,…",
+    help="The additive smoothings to compare, each with every rule. The default is 1.",
+)
+@options.priors
+@options.policy
+@options.option(
+    "--beta",
+    type=asking.Between(0.001, 1000),
+    default=1.0,
+    metavar="B",
+    help="The F-score weighs recall B times as much as precision.",
+)
+@options.option(
+    "--rank-by",
+    type=click.Choice([name.replace("_", "-") for name in HEADLINES], case_sensitive=False),
+    default="f-score",
+    help="The figure that picks the winner. The F-score is the macro average.",
+)
+@options.labels
+@files.reading
+@files.forwarded
+@files.skip_bad_rows
+@options.option("--json", "as_json", is_flag=True, help="Write the figures as one JSON object.")
+@options.option(
+    "--scores",
+    type=click.Path(dir_okay=False, writable=True, readable=False),
+    metavar="OUT.jsonl",
+    help="Write each of the winner's predictions here, in input order, with its true label.",
+)
+@options.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, readable=False),
+    metavar="FILE.html",
+    help="Write a page with the learning, ROC and precision-recall curves. Needs nbstream[report].",
+)
+def evaluate(
+    names: tuple[str, ...],
+    plan: asking.Plan,
+    settings: dict[str, Any],
+    rules: list[str],
+    alphas: list[float],
+    priors: Priors,
+    policy: Policy,
+    beta: float,
+    rank_by: str,
+    labels: tuple[str, ...],
+    reading: ReadOptions,
+    forwarded: bool,
+    skip_bad_rows: bool,
+    as_json: bool,
+    scores: str | None,
+    report: str | None,
+) -> None:
+    """Measure how well labelled messages are classified, and compare rules.
+
+    Every message is scored by a model that has not learned it. No stored model is read or changed.
+    """
+    if not plan.prequential and not options.typed("max_false_positive_rate"):
+        policy = replace(policy, max_false_positive_rate=None)  # Exported for the workers.
+    scorings = asking.scorings(rules, alphas, Scoring(priors=priors, policy=policy), plan)
+    output.check_outputs([path for path in (scores, report) if path], [*names, *plan.test_files])
+    if report and not (find_spec("matplotlib") and find_spec("jinja2")):
+        raise BadSettings("--report needs matplotlib and Jinja: pip install 'nbstream[report]'")
+    notes: list[str] = []
+
+    def warn(note: str) -> None:
+        notes.append(note)
+        say(note)
+
+    reading = replace(reading, need="label", report=forwarded)
+    chosen, dataset, test = loading.datasets(
+        names, plan.test_files, reading, settings, labels, warn, skip_bad_rows=skip_bad_rows
+    )
+    method = plan.method(dataset, test, warn)
+    asking.check_named_classes(method.labels, priors, policy)
+
+    candidates = [Candidate(chosen, scoring, normalised) for scoring, normalised in scorings]
+    with progress("Evaluating") as update:
+        rank_by = rank_by.replace("-", "_")
+        study = Study(method, candidates, update, beta=beta, rank_by=rank_by, keep=bool(scores))
+    figures, flags = study.to_json(), output.feature_flags()
+    if scores:
+        with progress("Writing the scores") as update:
+            output.write(scores, (orjson.dumps(line) + b"\n" for line in study.predictions(update)))
+    if report:
+        from nbstream.evaluation.report import render
+
+        with progress("Drawing the learning curve") as update:
+            figures["learning_curve"] = curve = study.learning_curve(update)
+        page = render(study, curve, [Path(name).name or name for name in names], flags, notes)
+        output.write(report, [page.encode(errors="replace")])
+    if as_json:
+        write_json([figures | {"notes": notes}])
+    else:
+        output.show(study, flags)

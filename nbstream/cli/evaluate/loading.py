@@ -1,0 +1,63 @@
+"""From the files of `evaluate` to its datasets."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from nbstream.cli import files
+from nbstream.cli.terminal import plural
+from nbstream.core import content
+from nbstream.core.features import Featurizer
+from nbstream.core.frequent import with_frequent_words
+from nbstream.core.records import Record
+from nbstream.core.settings import Settings, new_settings
+from nbstream.evaluation import plans
+from nbstream.evaluation.dataset import Dataset, load
+from nbstream.readers import Inputs, ReadOptions
+
+
+def datasets(
+    names: Sequence[str],
+    test_names: Sequence[str],
+    reading: ReadOptions,
+    asked: dict[str, Any],
+    labels: tuple[str, ...],
+    warn: plans.Warn,
+    *,
+    skip_bad_rows: bool,
+) -> tuple[Settings, Dataset, Dataset]:
+    """The feature settings that `train` would store, and the two sets of files under them."""
+    with Inputs(names, reading) as inputs, Inputs(test_names, reading) as test_inputs:
+        both = inputs, test_inputs
+        if bad := sum(files.check(each, skip=skip_bad_rows, verb="evaluated") for each in both):
+            warn(f"Skipped {plural(bad, 'bad row')}.")
+        counted = _accepted(files.good_records(inputs, "Counting words"), labels, lambda _: None)
+        settings = new_settings(with_frequent_words(asked, counted))
+        dataset, test = (_load(each, settings, labels, warn) for each in both)
+    return settings, dataset, test
+
+
+def _accepted(
+    records: Iterable[Record], labels: tuple[str, ...], warn: plans.Warn
+) -> Iterator[Record]:
+    """Without those that `train` would reject."""
+    others = empty = 0
+    for record in records:
+        if labels and record.label is not None and record.label not in labels:
+            others += 1
+        elif content.refusal(record):
+            empty += 1
+        else:
+            yield record
+    if others:
+        warn(f"Left out {plural(others, 'record')} whose label is not in --labels.")
+    if empty:
+        warn(f"Left out {plural(empty, 'report')} with no message inside.")
+
+
+def _load(inputs: Inputs, settings: Settings, labels: tuple[str, ...], warn: plans.Warn) -> Dataset:
+    records = _accepted(files.good_records(inputs, "Reading"), labels, warn)
+    dataset = load(records, Featurizer(settings))
+    if dataset.records != len(dataset.standing):
+        left, read = plural(len(dataset.standing), "message"), plural(dataset.records, "record")
+        warn(f"After repeated ids, corrections and forgets, {read} came to {left}.")
+    return dataset

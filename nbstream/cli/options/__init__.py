@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+from nbstream.cli.options.answers import calibration_sources, policy, priors, rule, scoring
+from nbstream.cli.options.base import (
+    Decorator,
+    Duration,
+    as_json,
+    given,
+    group,
+    names,
+    option,
+    typed,
+)
+from nbstream.cli.options.messages import PATHS, label, labels, paths, source
+from nbstream.cli.options.models import (
+    model_name,
+    settings,
+    store,
+    store_secrets,
+    whole_store,
+    window,
+)
+
+__all__ = [
+    "PATHS",
+    "Decorator",
+    "Duration",
+    "as_json",
+    "calibration_sources",
+    "given",
+    "group",
+    "label",
+    "labels",
+    "model_name",
+    "names",
+    "option",
+    "paths",
+    "policy",
+    "priors",
+    "rule",
+    "scoring",
+    "settings",
+    "source",
+    "store",
+    "store_secrets",
+    "typed",
+    "whole_store",
+    "window",
+]

@@ -1,0 +1,73 @@
+"""How options are declared. A group of options reaches its command as one value."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[F], F]
+
+
+def option(flag: str, *names: str, help: str, **attributes: Any) -> Decorator[Any]:
+    """An option that is also NBSTREAM_<OPTION> in the environment."""
+    variable = "NBSTREAM_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    attributes.setdefault("show_default", not attributes.get("is_flag"))
+    return click.option(flag, *names, help=help, envvar=variable, show_envvar=True, **attributes)
+
+
+def group(
+    name: str, build: Callable[..., Any], *options: Decorator[Any]
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Add options to a command, and pass it `build(**their values)` as its argument `name`."""
+
+    def add(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def command(**values: Any) -> Any:
+            own = {key: values.pop(key) for key in keys}
+            return function(**values, **{name: build(**own)})
+
+        inner = list(getattr(function, "__click_params__", []))
+        command.__click_params__ = list(inner)  # type: ignore[attr-defined]
+        for decorate in reversed(options):
+            decorate(command)
+        keys = [each.name for each in command.__click_params__[len(inner) :]]  # type: ignore[attr-defined]
+        return command
+
+    return add
+
+
+class Duration(click.ParamType[float]):
+    """Seconds, from a number with one of the units s, m, h, d and w."""
+
+    name = "duration"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", str(value).strip().lower())
+        if match is None:
+            self.fail(f"{value!r} is not a duration such as 90s, 15m, 12h, 30d or 2w", param, ctx)
+        return float(match[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[match[2]]
+
+
+def names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:
+    """The callback of an option that lists names with commas."""
+    return tuple(name for part in (value or "").split(",") if (name := part.strip()))
+
+
+def typed(name: str) -> bool:
+    """Whether a parameter of the running command was on its command line."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+as_json: Decorator[Any] = option(
+    "--json", "as_json", is_flag=True, help="Write JSON, one value a line."
+)
