@@ -68,7 +68,8 @@ class Policy:
         return self.upper_threshold, self.lower_threshold
 
     @property
-    def _screens(self) -> bool:
+    def screens(self) -> bool:
+        """Whether a threshold on the positive class decides."""
         return self.max_false_positive_rate is not None or self._fixed != (None, None)
 
     def decide(
@@ -81,10 +82,10 @@ class Policy:
     ) -> Ints:
         ready = counts.documents >= self.min_messages
         positive = positive_place(counts.labels, self.positive_label)
-        if ready.sum() < 2 or (self._screens and (positive is None or not ready[positive])):
+        if ready.sum() < 2 or (self.screens and (positive is None or not ready[positive])):
             return np.full(len(best), NOT_READY)
         verdicts = np.where(confidence < self.min_confidence, UNSURE, best)
-        if self._screens and positive is not None:
+        if self.screens and positive is not None:
             verdicts = self._screen(calibration, positive, scores, best, verdicts)
         return np.where(ready[best], verdicts, NOT_READY)
 
@@ -133,7 +134,7 @@ class Policy:
         found = {}
         labels, rate = counts.labels, self.max_false_positive_rate
         positive = positive_place(labels, self.positive_label)
-        if self._screens and positive is None and len(labels) > 1:
+        if self.screens and positive is None and len(labels) > 1:
             found["no positive class"] = (
                 f"the model has no class {self.positive_label or 'spam'!r}, so every verdict is "
                 "not_ready; name the class to screen for with --positive-label"

@@ -22,6 +22,8 @@ class Answers:
         """Minus infinity for a class that the model did not have."""
         self.predictions: dict[int, Prediction] = {}
         """The whole predictions, by column, if they were to be kept."""
+        self.warnings: dict[str, str] = {}
+        """What the last model's scorer would have told an operator."""
         self._keep = keep
         self._places = {label: place for place, label in enumerate(labels)}
         self._verdicts = {"unsure": verdicts.UNSURE, "not_ready": verdicts.NOT_READY} | self._places

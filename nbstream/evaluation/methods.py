@@ -106,6 +106,7 @@ class Split(Method):
                     records = [self.examples[column].record for column in batch]
                     tokens = [self.examples[column].tokens for column in batch]
                     answers.put(batch, scorer.predict(counts, records, tokens, _MODEL, len(rest)))
+                answers.warnings = scorer.warnings(counts)
             counts.add(deltas.pop(fold))
             progress(0.5 + (fold + 1) / self._count / 2)
         return results
@@ -164,6 +165,8 @@ class Prequential(Method):
             if example is not None:
                 counts.add(_delta(example, observations))
                 held[id] = example, observations
+        for scorer, answers in zip(scorers, results, strict=True):
+            answers.warnings = scorer.warnings(counts)
         return results
 
     def stages(self, candidate: Candidate, answers: Answers, progress: Progress) -> Iterator[Stage]:

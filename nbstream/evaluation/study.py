@@ -52,6 +52,12 @@ class Study:
             method.labels, truth, always, ties, beta
         )
 
+    @property
+    def warnings(self) -> list[str]:
+        """Why the winner's thresholds blocked nothing."""
+        found = self._answers.warnings
+        return [found[name] for name in ("no positive class", "too few negatives") if name in found]
+
     def _measure(self, answers: Answers, columns: Ints) -> Figures:
         odds = leads(answers.scores[:, columns])
         truth, predicted = self._truth[columns], answers.predicted[columns]
@@ -69,7 +75,7 @@ class Study:
         classes = {label: self._places[label] for label in result["classes"]}
         result["confusion"] = cross_table(truth, predicted, classes, classes)
         result["unanswered"] = int((predicted < 0).sum())
-        if isinstance(self.method, Prequential):
+        if isinstance(self.method, Prequential) or candidate.scoring.policy.screens:
             said = {"unsure": verdicts.UNSURE, "not_ready": verdicts.NOT_READY}
             said = classes | {name: code for name, code in said.items() if name not in classes}
             result["verdicts"] = cross_table(truth, answers.verdicts[columns], classes, said)

@@ -124,3 +124,18 @@ def test_folds_use_the_messages_that_train_would_end_with():
 def test_a_file_that_is_sorted_by_class_is_no_stream():
     figures, _ = evaluate(sorted(DATA, key=lambda each: each["label"]), "--prequential")
     assert "sorted by class" in figures["notes"][0]
+
+
+def test_a_budget_that_the_ham_cannot_show_is_reported():
+    data = messages(300, ("ham", "spam"))
+    figures, _ = evaluate(data, "--prequential", "--max-false-positive-rate", 0.001)
+    assert figures["verdicts"]["spam"]["spam"] == 0
+    assert "too little ham" in figures["notes"][0]
+
+
+def test_fixed_thresholds_are_measured_on_a_split_too():
+    figures, lines = evaluate(messages(300, ("ham", "spam")), "--upper-threshold", 3)
+    passed = sum(line["log_scores"]["spam"] - line["log_scores"]["ham"] >= 3 for line in lines)
+    assert 0 < passed == sum(row["spam"] for row in figures["verdicts"].values())
+    figures, _ = evaluate(messages(60, ("a", "b")), "--upper-threshold", 3)
+    assert "--positive-label" in figures["notes"][0]

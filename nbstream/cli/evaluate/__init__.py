@@ -119,6 +119,8 @@ def evaluate(
     with progress("Evaluating") as update:
         rank_by = rank_by.replace("-", "_")
         study = Study(method, candidates, update, beta=beta, rank_by=rank_by, keep=bool(scores))
+    for warning in study.warnings:
+        warn(f"At the end, {warning}.")
     figures, flags = study.to_json(), output.feature_flags()
     if scores:
         with progress("Writing the scores") as update:
