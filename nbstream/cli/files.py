@@ -1,6 +1,8 @@
 """Reading the files of a command line, with a progress bar and a report of bad rows."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import Any, TypeVar
 
 import click
@@ -20,6 +22,12 @@ skip_bad_rows: options.Decorator[Any] = options.option(
     "--skip-bad-rows", is_flag=True, help="Report bad rows and use the rest, rather than stop."
 )
 
+shuffle: options.Decorator[Any] = options.option(
+    "--shuffle",
+    is_flag=True,
+    help="Mix the messages, for files or folders that are grouped by class. It holds them all in "
+    "memory.",
+)
 
 _FORWARDED = "Each mail is a report: read the message that is attached to it, not the wrapper."
 report: options.Decorator[Any] = options.option(
@@ -91,6 +99,22 @@ def say_notes(inputs: Inputs) -> None:
 def good_records(inputs: Inputs, description: str) -> Iterator[Record]:
     with progress(description) as update:
         yield from (row for row in inputs.read(update) if isinstance(row, Record))
+
+
+def shuffled(records: Iterable[Record], description: str, seed: int = 0) -> Iterator[Record]:
+    """Sorted by the SHA-256 of the seed, a colon and the id.
+
+    One id's records keep their order and none passes a source's forget, so the counts end the same.
+    """
+    mixed: list[Record] = []
+    for _, run in groupby(records, lambda record: record.id is None):
+        mixed += sorted(run, key=lambda r: hashlib.sha256(f"{seed}:{r.id}".encode()).digest())
+    mixed.reverse()
+    size = len(mixed)
+    with progress(description) as update:
+        while mixed:  # A record is let go as it is used, since its parsed mail stays with it.
+            update(1 - len(mixed) / size)
+            yield mixed.pop()
 
 
 def weight(record: Record) -> int:

@@ -31,6 +31,7 @@ from nbstream.stores.file import FileStore
 @files.reading
 @files.report
 @files.skip_bad_rows
+@files.shuffle
 @options.settings
 @options.window
 @options.rule
@@ -45,6 +46,7 @@ def train(
     reading: ReadOptions,
     report: bool,
     skip_bad_rows: bool,
+    shuffle: bool,
     settings: dict[str, Any],
     window: Window,
     scoring: Scoring,
@@ -77,11 +79,15 @@ def train(
             counted = (row for row in rows if not labels or row.label in labels)
             model = Model(store, with_frequent_words(settings, counted), scoring, window)
         teacher = Teacher(model, labels, calibration_sources=calibration_sources or None)
-        teacher.calibrating = not (label or order.is_one_class or order.is_grouped)
+        grouped = order.is_grouped and not shuffle
+        teacher.calibrating = not (label or order.is_one_class or grouped)
+        records = files.good_records(inputs, "Reading" if shuffle else "Learning")
         try:
             with teacher.writing():
                 before = int(store.counts.documents.sum())
-                for batch in files.batches(files.good_records(inputs, "Learning")):
+                for batch in files.batches(
+                    files.shuffled(records, "Learning") if shuffle else records
+                ):
                     for receipts in teacher.teach([Lesson(r, stamp_now()) for r in batch]):
                         outcomes.update(receipt.outcome for receipt in receipts)
                         reasons.update(receipt.reason for receipt in receipts if receipt.reason)
@@ -113,8 +119,13 @@ def train(
         (replaced := before + outcomes["learned"] - int(counts.documents.sum())) > 0
     ):
         say(f"Warning: {plural(replaced, 'message')} replaced the content of one with the same id")
-    if order.is_grouped:
-        say("The messages are grouped by class, as no stream is, so they set no confidence.")
+    if outcomes["pending"]:
+        say("A pending label came with no text, and counts once its id has one.")
+    if grouped:
+        say(
+            "The messages are grouped by class, as no stream is, so they set no confidence. "
+            "For that, train a new model with --shuffle."
+        )
     if scoring != Scoring():
         say("--rule, --alpha and --priors are not stored: give them to predict and worker too.")
     for warning in (*_doubts(counts.labels), *model.scorer.warnings(counts).values()):

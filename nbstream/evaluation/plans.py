@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import pairwise
 
 import numpy as np
 
 from nbstream.core import limits
+from nbstream.core.samples import LabelOrder
 from nbstream.errors import BadFile, BadSettings
 from nbstream.evaluation import splits
 from nbstream.evaluation.dataset import Dataset, Example
@@ -73,13 +73,12 @@ def separate(dataset: Dataset, test: Dataset, seed: int, warn: Warn) -> Method:
 
 
 def prequential(dataset: Dataset, warm_up: float, warn: Warn) -> Method:
-    examples, sizes = _examples(dataset)
+    examples, _ = _examples(dataset)
     _sizes(example for _, example in dataset.changes if example)
-    runs = 1 + sum(a.label != b.label for a, b in pairwise(examples))
-    if runs == len(sizes) and len(examples) >= 10 * runs:
+    if LabelOrder(example.label for example in examples).is_grouped:
         warn(
             "The messages are sorted by class, which no stream is, so these figures mislead. "
-            "Put them in order of arrival, or use --folds."
+            "Put them in order of arrival, or use --shuffle or --folds."
         )
     return Prequential(dataset, warm_up)
 

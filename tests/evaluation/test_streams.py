@@ -139,3 +139,11 @@ def test_fixed_thresholds_are_measured_on_a_split_too():
     assert 0 < passed == sum(row["spam"] for row in figures["verdicts"].values())
     figures, _ = evaluate(messages(60, ("a", "b")), "--upper-threshold", 3)
     assert "--positive-label" in figures["notes"][0]
+
+
+def test_shuffling_makes_a_stream_of_a_sorted_file():
+    by_class = sorted(DATA, key=lambda each: each["label"])
+    figures, lines = evaluate(by_class, "--prequential", "--shuffle")
+    assert not figures["notes"]
+    assert lines == evaluate(DATA, "--prequential", "--shuffle")[1]
+    assert lines != evaluate(DATA, "--prequential", "--shuffle", "--seed", 1)[1]

@@ -211,6 +211,22 @@ def test_files_that_are_grouped_by_class_do_not_calibrate():
     assert facts()["quality"] is None
 
 
+def test_shuffled_files_calibrate_and_give_the_same_counts():
+    taught = [each | {"source": f"s{n % 2}"} for n, each in enumerate(messages(300))]
+    taught.sort(key=lambda each: each["label"])
+    corrections = [
+        *({"id": each["id"], "label": "news", "source": "s1"} for each in taught[:40]),
+        {"source": "s1", "action": "forget"},
+        *({"id": each["id"], "label": "spam", "source": "s1"} for each in taught[:20]),
+    ]
+    name = write_records("a.jsonl", taught + corrections)
+    assert "--shuffle" in run("train", name, "--store", "plain").stderr
+    assert "grouped" not in run("train", name, "--store", "m", "--shuffle").stderr
+    plain, mixed = facts("--store", "plain"), facts()
+    assert (plain["quality"], mixed["quality"]["scored"] > 100) == (None, True)
+    assert (plain["documents"], plain["words"]) == (mixed["documents"], mixed["words"])
+
+
 def test_train_calibrates_the_rule_and_the_sources_that_it_is_given():
     taught = [each | {"source": f"s{n % 2}"} for n, each in enumerate(messages(450))]
     flags = "--rule", "bernoulli", "--alpha", "0.5"

@@ -110,7 +110,7 @@ def evaluate(
 
     reading = replace(reading, need="label", report=forwarded)
     chosen, dataset, test = loading.datasets(
-        names, plan.test_files, reading, settings, labels, warn, skip_bad_rows=skip_bad_rows
+        names, plan, reading, settings, labels, warn, skip_bad_rows=skip_bad_rows
     )
     method = plan.method(dataset, test, warn)
     asking.check_named_classes(method.labels, priors, policy)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nbstream.cli import options
+from nbstream.cli import files, options
 from nbstream.core.priors import Priors
 from nbstream.core.scoring import Scoring
 from nbstream.core.verdicts import Policy
@@ -46,6 +46,7 @@ class Plan:
     test_files: tuple[str, ...]
     prequential: bool
     warm_up: float
+    shuffle: bool
     seed: int
 
     def __post_init__(self) -> None:
@@ -109,8 +110,13 @@ plan = options.group(
         metavar="SHARE",
         help="With --prequential, leave this first share of the messages out of the figures.",
     ),
+    files.shuffle,
     options.option(
-        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Fixes the split."
+        "--seed",
+        type=click.IntRange(0, 2**32 - 1),
+        default=0,
+        metavar="N",
+        help="Fixes the split, and the order of --shuffle.",
     ),
 )
 

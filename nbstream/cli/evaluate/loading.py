@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from nbstream.cli import files
+from nbstream.cli.evaluate.asking import Plan
 from nbstream.cli.terminal import plural
 from nbstream.core import content
 from nbstream.core.features import Featurizer
@@ -17,7 +18,7 @@ from nbstream.readers import Inputs, ReadOptions
 
 def datasets(
     names: Sequence[str],
-    test_names: Sequence[str],
+    plan: Plan,
     reading: ReadOptions,
     asked: dict[str, Any],
     labels: tuple[str, ...],
@@ -26,13 +27,13 @@ def datasets(
     skip_bad_rows: bool,
 ) -> tuple[Settings, Dataset, Dataset]:
     """The feature settings that `train` would store, and the two sets of files under them."""
-    with Inputs(names, reading) as inputs, Inputs(test_names, reading) as test_inputs:
+    with Inputs(names, reading) as inputs, Inputs(plan.test_files, reading) as test_inputs:
         both = inputs, test_inputs
         if bad := sum(files.check(each, skip=skip_bad_rows, verb="evaluated") for each in both):
             warn(f"Skipped {plural(bad, 'bad row')}.")
         counted = _accepted(files.good_records(inputs, "Counting words"), labels, lambda _: None)
         settings = new_settings(with_frequent_words(asked, counted))
-        dataset, test = (_load(each, settings, labels, warn) for each in both)
+        dataset, test = (_load(each, plan, settings, labels, warn) for each in both)
     return settings, dataset, test
 
 
@@ -54,8 +55,12 @@ def _accepted(
         warn(f"Left out {plural(empty, 'report')} with no message inside.")
 
 
-def _load(inputs: Inputs, settings: Settings, labels: tuple[str, ...], warn: plans.Warn) -> Dataset:
+def _load(
+    inputs: Inputs, plan: Plan, settings: Settings, labels: tuple[str, ...], warn: plans.Warn
+) -> Dataset:
     records = _accepted(files.good_records(inputs, "Reading"), labels, warn)
+    if plan.shuffle:
+        records = files.shuffled(records, "Making features", plan.seed)
     dataset = load(records, Featurizer(settings))
     if dataset.records != len(dataset.standing):
         left, read = plural(len(dataset.standing), "message"), plural(dataset.records, "record")
