@@ -3,7 +3,7 @@
 import os
 import threading
 import uuid
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, Self
@@ -51,7 +51,7 @@ class Classifier:
     'ham'
 
     A change is stored when its call returns. Threads may share a classifier, and processes may
-    share a file or a Redis model. Every error is an `NbstreamError`.
+    share a file or a Redis model. A bad value, record or store raises an `NbstreamError`.
 
     Args:
         store: A Redis URL, a file's path, or None for memory.
@@ -114,14 +114,16 @@ class Classifier:
         An id counts once, under its latest label. Without one, the receipt gives a new id.
         """
         record = {"text": text, "email": email, "report": report, "fields": fields}
-        return self.learn_many([record | {"id": id, "label": label, "source": source}])[0]
+        return self._teach([_lesson(record | {"id": id, "label": label, "source": source})])[0]
 
     def learn_many(self, records: Iterable[Mapping[str, Any] | tuple[str, Name]]) -> list[Receipt]:
         """Apply (text, label) pairs, or labels and actions as the topics spell them, in order.
 
         All are checked first: if one is bad, none is learned.
         """
-        checked = [_lesson(record) for record in records]
+        return self._teach(list(_each(_lesson, records)))
+
+    def _teach(self, checked: list[Record]) -> list[Receipt]:
         receipts: list[Receipt] = []
         grouped = len(checked) > 1 and LabelOrder(record.label for record in checked).is_grouped
         with self._lock, self._teacher.writing():
@@ -142,19 +144,22 @@ class Classifier:
     ) -> Prediction:
         """Score one message."""
         record = {"text": text, "email": email, "report": report, "fields": fields}
-        return self.predict_many([record])[0]
+        return self._predict([_message(record)])[0]
 
     def predict_many(self, messages: Iterable[str | Mapping[str, Any]]) -> list[Prediction]:
         """Score texts, or records as the topics spell them. Their labels are ignored."""
         if isinstance(messages, str | Mapping):
             raise BadRecord("predict_many takes several messages; use predict for one")
-        checked = map(_message, messages)
+        checked = _each(_message, messages)
         predictions: list[Prediction] = []
         while batch := list(islice(checked, _BATCH)):
-            with self._lock:
-                self._refresh()
-                predictions += self._model.predict(batch)
+            predictions += self._predict(batch)
         return predictions
+
+    def _predict(self, checked: list[Record]) -> list[Prediction]:
+        with self._lock:
+            self._refresh()
+            return self._model.predict(checked)
 
     def forget(
         self,
@@ -167,15 +172,18 @@ class Classifier:
 
         `since` spares the source's earlier labels. It is a time, or how long ago.
         """
+        if id is not None and source is not None:
+            raise BadRecord("give an id or a source; retract takes back one source's label")
         if isinstance(since, timedelta):
             since = datetime.now(UTC) - since
         if isinstance(since, datetime):  # A naive one is local, as everywhere in Python.
             since = since.astimezone(UTC).isoformat(timespec="milliseconds")
-        return self.learn_many([{"action": FORGET, "id": id, "source": source, "since": since}])[0]
+        action = {"action": FORGET, "id": id, "source": source, "since": since}
+        return self._teach([_lesson(action)])[0]
 
     def retract(self, id: Name, *, source: Name) -> Receipt:
         """Take back one source's labels for one message."""
-        return self.learn_many([{"action": RETRACT, "id": id, "source": source}])[0]
+        return self._teach([_lesson({"action": RETRACT, "id": id, "source": source})])[0]
 
     def forget_many(self, ids: Iterable[Name]) -> list[Receipt]:
         """Unlearn these messages."""
@@ -243,6 +251,14 @@ def _names(given: Collection[Name], what: str) -> list[str]:
         raise BadSettings(f"give a list of {what}, not one string")
     names = (records.name(each, f"one of the {what}", limits.SOURCE_BYTES) for each in given)
     return [name for name in names if name]
+
+
+def _each(check: Callable[[Any], Record], given: Iterable[Any]) -> Iterator[Record]:
+    for index, each in enumerate(given):
+        try:
+            yield check(each)
+        except BadRecord as error:
+            raise BadRecord(f"at index {index}: {error}") from None
 
 
 def _lesson(given: Mapping[str, Any] | tuple[str, Name]) -> Record:

@@ -138,7 +138,7 @@ def test_a_receipt_has_the_answer_before_learning(classifier, name):
 
 
 def test_one_bad_record_stops_the_whole_call(classifier):
-    with pytest.raises(BadRecord, match="needs a label"):
+    with pytest.raises(BadRecord, match=r"at index 1: .* needs a label"):
         classifier.learn_many([("win", "spam"), {"text": "no label"}])
     assert classifier.info()["documents"] == {}
 
@@ -214,6 +214,14 @@ def test_settings_spell_a_label_as_records_do():
 def test_a_window_of_the_wrong_type_is_refused(window):
     with pytest.raises(BadSettings):
         Classifier(**window)
+
+
+def test_forgetting_an_id_is_not_taken_for_retracting_one_label():
+    classifier = Classifier()
+    classifier.learn("win", "spam", id="m1", source="moderator")
+    with pytest.raises(BadRecord, match="retract"):
+        classifier.forget("m1", source="user")
+    assert classifier.info()["documents"] == {"spam": 1}
 
 
 def test_one_record_is_not_taken_for_a_list_of_texts():
