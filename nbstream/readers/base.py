@@ -52,7 +52,10 @@ class ReadOptions:
         kinds: dict[str, str | None] = {}
         for spelled in self.fields:
             name, _, kind = spelled.rpartition(":")
-            kinds |= {name: kind} if name and kind in (NUMBER, CATEGORY) else {spelled: None}
+            if name and kind in (NUMBER, CATEGORY):
+                kinds[name] = kind
+            else:  # A sender may be a phone number.
+                kinds[spelled] = CATEGORY if spelled == "sender" else None
         return kinds
 
     @property

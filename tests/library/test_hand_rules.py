@@ -261,3 +261,12 @@ def test_nested_conditions_are_boolean_logic(formula, words):
         return all(v in words if k == "word" else joins[k](map(holds, v)) for k, v in table.items())
 
     assert matches(f"all = [{toml(formula)}]", " ".join(sorted(words))) == holds(formula)
+
+
+def test_a_column_of_phone_numbers_holds_senders(tmp_path):
+    model, table, rules = (tmp_path / name for name in ("model", "asked.csv", "rules.toml"))
+    Classifier(model).learn("hello", "ham")
+    table.write_text("text,sender\nhello,+447700900123\nhello,07700900124\n")
+    rules.write_text(HEAD + 'sender = "+447700900123"')
+    asked = table, "--store", model, "--hand-rules", rules, "--fields", "sender", "--json"
+    assert [each["label"] for each in rows(run("predict", *map(str, asked)))] == ["spam", "ham"]
