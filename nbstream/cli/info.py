@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 import click
+import regex
 
 from nbstream.cli import options
 from nbstream.cli.terminal import plural, printable, write_json, write_table
@@ -15,6 +16,10 @@ from nbstream.model.summary import summary
 from nbstream.stores.base import Store
 
 _SHOWN = 20
+# The spam preset's sizes, stems, headers and punctuation tell much, but say little to a reader.
+_WORDS = regex.compile(r"[\w\p{Sc}\p{So} ]+")
+_CANDIDATES = 50
+"""The features to look at for each word that is shown."""
 _RATES = ("precision", "recall", "false_positive_rate")
 
 
@@ -34,7 +39,8 @@ def info(store: Store, scoring: Scoring, policy: Policy, words: int, as_json: bo
     """Show a model's classes, its live quality, its most telling words and who taught it."""
     model = Model(store, scoring=replace(scoring, policy=policy))
     model.require()
-    facts = summary(model, words)
+    sifted = model.settings.tokenizer == "spam" and not as_json
+    facts = summary(model, words * _CANDIDATES if sifted else words)
     if as_json:
         write_json([facts])
         return
@@ -57,7 +63,9 @@ def info(store: Store, scoring: Scoring, policy: Policy, words: int, as_json: bo
     if any(facts["telling_words"].values()):
         click.secho("\nMost telling words", bold=True)
         for label, telling in facts["telling_words"].items():
-            click.echo(printable(f"{label}: {', '.join(each['word'] for each in telling)}"))
+            found = (each["word"] for each in telling)
+            shown = islice(filter(_WORDS.fullmatch, found) if sifted else found, words)
+            click.echo(printable(f"{label}: {', '.join(shown)}"))
     if facts["sources"]:
         _write_sources(facts["sources"])
     for warning in facts["warnings"]:

@@ -83,7 +83,8 @@ class Paths:
         for name, path in (("text", self.text), ("id", self.id), ("label", self.label)):
             if path:
                 selected[name] = _follow(data, path)
-        if self.text and selected["text"] is None and selected.get("label") is None:
+        relabels = selected.get("id") is not None and selected.get("label") is not None
+        if self.text and selected["text"] is None and not relabels:
             raise BadRecord(f"the record has no {self.text!r}")
         return selected
 

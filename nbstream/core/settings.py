@@ -164,6 +164,17 @@ def check_agreement(stored: Settings, asked: Mapping[str, Any]) -> None:
         _check_fit(stored, values)
 
 
+def _duration(seconds: float) -> str:
+    """In the largest unit that divides it.
+
+    >>> _duration(30 * 86400), _duration(3600), _duration(90)
+    ('30 days', '1 hour', '90 seconds')
+    """
+    units = ("day", 86400), ("hour", 3600), ("minute", 60)
+    unit, size = next((each for each in units if seconds % each[1] == 0), ("second", 1))
+    return f"{seconds / size:,.10g} {unit}{'s' * (seconds != size)}"
+
+
 @dataclass(frozen=True, slots=True)
 class Window:
     """Keep the last `size` messages of each class, and none older than `age` seconds."""
@@ -182,7 +193,7 @@ class Window:
 
     def __str__(self) -> str:
         size = self.size and f"the last {self.size:,} messages of each class"
-        age = self.age and f"messages younger than {self.age:,.10g} seconds"
+        age = self.age and f"messages younger than {_duration(self.age)}"
         return ", and only ".join(part for part in (size, age) if part) or "every message"
 
     def horizon(self, now_ms: int) -> int:

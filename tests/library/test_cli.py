@@ -283,3 +283,16 @@ def test_info_lists_the_fields_and_their_kinds():
     run("train", write_records("a.jsonl", taught), "--store", "m")
     assert facts()["fields"] == {"n": "number", "x": "mixed", "zip": "category"}
     assert "Fields: n (number), x (mixed), zip (category)" in run("info", "--store", "m").stdout
+
+
+def test_info_lists_words_and_not_the_spam_preset_s_other_features():
+    taught = [{"text": "Winner!", "label": "spam"}, {"text": "see you at 5.", "label": "ham"}] * 9
+    run("train", write_records("a.jsonl", taught), "--store", "m", "--preset", "spam")
+    assert "\nspam: winner\n" in run("info", "--store", "m").stdout
+    assert "stem:winne" in [each["word"] for each in facts()["telling_words"]["spam"]]
+
+
+def test_a_misspelled_text_field_is_named():
+    asked = "train", write("a.jsonl", GOOD), "--store", "m", "--label-field", "label"
+    assert "has no 'txt'" in run(*asked, "--text-field", "txt", status=1).stderr
+    assert "came with no text" in run(*asked, "--text-field", "txt", "--id-field", "text").stderr
