@@ -25,7 +25,7 @@ def main(names: tuple[str, ...], repeats: int, messages: int) -> None:
                 missed |= ratio < row.target
                 target = f"{row.target:g}×{' (missed)' if ratio < row.target else ''}"
                 cells = name, row.work, _rate(ours), row.beside, _rate(peer), f"{ratio:.2f}×"
-                lines.append(f"| {' | '.join(cells)} | {target} |")
+                lines.append(f"| {' | '.join(cells)} | {target if row.target else 'none'} |")
     except SetupError as error:
         raise click.ClickException(str(error)) from None
     click.echo("| row | work | messages a second | beside | messages a second | ratio | target |")

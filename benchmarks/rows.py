@@ -27,8 +27,8 @@ class Row:
     ours: Run
     beside: str
     peer: Run
-    target: float
-    """The least that our rate should be, as a multiple of the peer's."""
+    target: float = 0
+    """The least that our rate should be, as a multiple of the peer's. 0 is no target."""
 
 
 def worker(client: str, labelled_one_in: int | None = None) -> Run:
@@ -77,7 +77,7 @@ def _timed(command: list[str], count: int, names: str = "") -> float:
     return count / seconds
 
 
-def predict_mail(preset: str) -> Run:
+def predict_mail(preset: str, *flags: str) -> Run:
     def run(bench: Bench) -> float:
         mails, model = corpora.spam_assassin(), bench.folder / f"{preset}.nb"
         if not model.exists():
@@ -85,7 +85,7 @@ def predict_mail(preset: str) -> Run:
             Classifier(model, preset=preset).learn_many(taught)
         folders = sorted({str(mail.path.parent) for mail in mails})
         predict = [sys.executable, "-m", "nbstream", "predict", "--store", str(model)]
-        return _timed([*predict, *folders], len(mails))
+        return _timed([*predict, *flags, *folders], len(mails))
 
     return run
 
@@ -125,4 +125,16 @@ ROWS = {
     ),
     "mail": Row("score mail, `textbook`", predict_mail("textbook"), "bogofilter", bogofilter, 1),
     "mail-spam": Row("score mail, `spam`", predict_mail("spam"), "bogofilter", bogofilter, 0.5),
+    "mail-alone": Row(
+        "score mail, `textbook`, `--jobs 1`",
+        predict_mail("textbook", "--jobs", "1"),
+        "bogofilter",
+        bogofilter,
+    ),
+    "mail-spam-alone": Row(
+        "score mail, `spam`, `--jobs 1`",
+        predict_mail("spam", "--jobs", "1"),
+        "bogofilter",
+        bogofilter,
+    ),
 }

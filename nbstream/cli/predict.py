@@ -5,11 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import click
 
 from nbstream.cli import files, options
-from nbstream.cli.terminal import describe, plural, printable, progress, say, write_json
+from nbstream.cli.forks import Forks
+from nbstream.cli.terminal import describe, json_lines, plural, printable, progress, say
 from nbstream.core.records import Record
 from nbstream.core.results import Prediction
 from nbstream.core.scoring import Scoring
@@ -17,6 +19,8 @@ from nbstream.errors import BadFile
 from nbstream.model.model import Model
 from nbstream.readers import BadRow, Inputs, ReadOptions
 from nbstream.stores.base import Store
+
+_BATCH_BYTES = 2**20
 
 
 @contextmanager
@@ -38,6 +42,12 @@ def _rare_collections() -> Iterator[None]:
 @files.reading
 @files.report
 @options.as_json
+@options.option(
+    "--jobs",
+    type=click.IntRange(1, 64),
+    metavar="N",
+    help="The processes that score mail and long texts, on Linux. By default one a core, up to 4.",
+)
 @_rare_collections()
 def predict(
     names: tuple[str, ...],
@@ -47,6 +57,7 @@ def predict(
     reading: ReadOptions,
     report: bool,
     as_json: bool,
+    jobs: int | None,
 ) -> None:
     """Score messages from files, standard input or --text. Their labels are ignored.
 
@@ -58,7 +69,8 @@ def predict(
     model.require()
     for warning in model.scorer.warnings(store.counts).values():
         say(f"Warning: {warning}")
-    output = _Output(model, as_json)
+    forks = Forks(partial(_scored, model, as_json), partial(click.echo, nl=False), jobs)
+    output = _Output(forks)
     if text is not None:
         output.add(Record(text=text))
         output.flush()
@@ -68,7 +80,7 @@ def predict(
     bad = 0
     reading = replace(reading, need="content", report=report)
     hidden = sys.stdout.isatty() or not names
-    with Inputs(names or ["-"], reading, waiting=output.flush) as inputs:
+    with forks.running(), Inputs(names or ["-"], reading, waiting=output.flush) as inputs:
         with progress("Scoring", hidden=hidden) as update:
             try:
                 for row in inputs.read(update):
@@ -89,26 +101,32 @@ def predict(
 class _Output:
     """Scores records in batches, and writes their predictions."""
 
-    def __init__(self, model: Model, as_json: bool) -> None:
-        self._model, self._as_json = model, as_json
+    def __init__(self, forks: Forks[list[Record], str | bytes]) -> None:
+        self._forks = forks
         self._batch: list[Record] = []
         self._held = 0
 
     def add(self, record: Record) -> None:
         self._batch.append(record)
         self._held += files.weight(record)
-        if len(self._batch) >= files.BATCH_RECORDS or self._held >= files.BATCH_BYTES:
-            self.flush()
+        if self._held >= _BATCH_BYTES:
+            self._forks.start(self._take())
+        elif len(self._batch) >= files.BATCH_RECORDS:
+            self.flush()  # Short texts take as long to hand over as to score.
 
     def flush(self) -> None:
-        if not self._batch:
-            return
-        predictions = self._model.predict(self._batch)
-        self._batch, self._held = [], 0
-        if self._as_json:
-            write_json(prediction.to_json() for prediction in predictions)
-        else:
-            click.echo("".join(map(_line, predictions)), nl=False)
+        self._forks.finish(self._take())
+
+    def _take(self) -> list[Record]:
+        batch, self._batch, self._held = self._batch, [], 0
+        return batch
+
+
+def _scored(model: Model, as_json: bool, batch: list[Record]) -> str | bytes:
+    predictions = model.predict(batch)
+    if as_json:
+        return json_lines(prediction.to_json() for prediction in predictions)
+    return "".join(map(_line, predictions))
 
 
 def _line(prediction: Prediction) -> str:

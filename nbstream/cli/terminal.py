@@ -28,10 +28,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def json_lines(values: Iterable[Any]) -> bytes:
+    return b"".join(orjson.dumps(value) + b"\n" for value in values)
+
+
 def write_json(values: Iterable[Any]) -> None:
-    """One value a line."""
-    lines = (orjson.dumps(value) + b"\n" for value in values)
-    click.echo(b"".join(lines), nl=False)
+    click.echo(json_lines(values), nl=False)
 
 
 def write_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
