@@ -18,7 +18,7 @@ _WORDS_AND_MARKS = scripts.pattern(scripts.SPACED_WORD, scripts.UNSPACED_LETTER,
 
 
 def _folded(text: str) -> str:
-    return scripts.normal(text).casefold().replace("’", "'")
+    return scripts.normal(text.replace("\N{ZERO WIDTH SPACE}", "")).casefold().replace("’", "'")
 
 
 def pieces(phrase: str) -> list[str]:

@@ -42,6 +42,7 @@ def file(tmp_path):
     ("condition", "yes", "no"),
     [
         ('word = "Cash"', ["CASH!", "ｃａｓｈ", "ca\u00adsh"], ["cashew", "", fields(a="cash")]),
+        ('word = "cash"', ["ca\u200bsh"], ["cash\u200bew"]),
         ('word = ["a", "straße"]', ["plan A", "STRASSE"], ["an"]),
         ('word = "c++"', ["I like C++."], ["c", "c+"]),
         ('word = "$"', ["$5"], ["5"]),
