@@ -192,7 +192,7 @@ class Window:
         return self.size is not None or self.age is not None
 
     def __str__(self) -> str:
-        size = self.size and f"the last {self.size:,} messages of each class"
+        size = self.size and f"the last {self.size:,} message{'s' * (self.size > 1)} of each class"
         age = self.age and f"messages younger than {_duration(self.age)}"
         return ", and only ".join(part for part in (size, age) if part) or "every message"
 
