@@ -122,6 +122,31 @@ def test_the_least_certain_stay_in_the_queue_however_many_follow():
     assert [row["id"] for row in traffic.queue()[:3]] == ["m-1", "m-2", "m-3"]
 
 
+def test_a_message_is_labelled_for_as_long_as_some_source_says_so():
+    traffic = Traffic("m", None)
+    traffic.add_predictions(sample([prediction(1)]))
+    gone = {"outcome": "forgotten"}
+    for told, standing in [
+        (receipt("m1", "ham", source="anne"), "ham"),
+        (receipt("m1", "spam", source="me", outcome="relabelled"), "spam"),
+        (receipt("m1", "junk", source="late", outcome="superseded"), "spam"),
+        (receipt("m1", None, source="me", action="retract", **gone), "ham"),
+        (receipt(None, None, source="me", action="forget", **gone), "ham"),
+        (receipt(None, None, source="anne", action="forget", **gone), None),
+        (receipt("m1", "spam"), "spam"),
+        (receipt("m1", None, source="me", action="forget", **gone), None),
+    ]:
+        traffic.add_receipts(told)
+        assert traffic.feed(None, "")[0]["labelled"] == standing
+        assert len(traffic.queue()) == (standing is None)
+
+
+def test_the_feed_begins_with_the_last_of_a_batch():
+    traffic = Traffic("m", None)
+    traffic.add_predictions(sample([prediction(n) for n in range(500)]))
+    assert [row["id"] for row in traffic.feed(None, "")[:2]] == ["m499", "m498"]
+
+
 def test_a_label_waits_for_its_own_receipt():
     traffic = Traffic("m", None)
     traffic.expect(Record("m1", label="spam", source="me"))

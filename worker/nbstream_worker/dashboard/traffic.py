@@ -12,13 +12,14 @@ from operator import attrgetter
 
 import orjson
 
-from nbstream.core.records import Record
+from nbstream.core.records import FORGET, RETRACT, Record
 from nbstream_worker.dashboard import charts, outputs
 from nbstream_worker.dashboard.outputs import FOREIGN, Json, Scored
 from nbstream_worker.dashboard.sampling import Sample
 
 FEED, QUEUE = 20_000, 200
-_DISTRIBUTION, _RECEIPTS, _DEAD_LETTERS, _SENT = 5000, 10_000, 500, 50
+_DISTRIBUTION, _DEAD_LETTERS, _SENT = 5000, 500, 50
+_LABELLED_IDS, _SOURCES_OF_AN_ID = 10_000, 4
 _ROWS = 100
 _QUEUE_MS = 3_600_000
 """A message leaves the queue once it is so much older than the newest."""
@@ -35,8 +36,8 @@ class Traffic:
         self._timeline = charts.Timeline()
         self._feed: deque[Scored] = deque(maxlen=FEED)
         self._queue: dict[str, Scored] = {}
-        self._receipts: OrderedDict[str, Json] = OrderedDict()
-        """The latest for each id."""
+        self._labels: OrderedDict[str, dict[str | None, str]] = OrderedDict()
+        """By id and source, as the receipts tell them. An id's last one counts."""
         self._dead_letters: deque[Json] = deque(maxlen=_DEAD_LETTERS)
         self._sent: deque[Json] = deque(maxlen=_SENT)
         self._tickets = time.time_ns() // 10**6
@@ -74,7 +75,7 @@ class Traffic:
 
     def _prune(self) -> None:
         """The latest of those that have a label stay too, as an undo brings them back."""
-        labelled = (id for id in reversed(self._receipts) if id in self._queue)
+        labelled = (id for id in reversed(self._labels) if id in self._queue)
         kept = [self._queue[id] for id in islice(labelled, _SENT)] + self._least_certain()
         self._queue = {each.id: each for each in kept}
 
@@ -84,8 +85,27 @@ class Traffic:
         return heapq.nsmallest(QUEUE, waiting, key=attrgetter("certainty"))
 
     def _label(self, id: str) -> str | None:
-        receipt = self._receipts.get(id)
-        return receipt["label"] if receipt and receipt["outcome"] in _LABELLED else None
+        return next(reversed(self._labels.get(id, {}).values()), None)
+
+    def _note(self, receipt: Json) -> None:
+        id, source, action = receipt["id"], receipt["source"], receipt["action"]
+        if id is None:
+            for labels in self._labels.values() if action == FORGET else ():
+                labels.pop(source, None)
+            return
+        labels = self._labels.setdefault(id, {})
+        self._labels.move_to_end(id)
+        if receipt["outcome"] == "superseded" and labels:
+            return
+        if action == FORGET:
+            labels.clear()
+        elif action == RETRACT:
+            labels.pop(source, None)
+        elif receipt["label"] is not None and receipt["outcome"] in _LABELLED:
+            labels.pop(source, None)
+            labels[source] = receipt["label"]
+            if len(labels) > _SOURCES_OF_AN_ID:
+                del labels[next(iter(labels))]
 
     def add_receipts(self, sample: Sample) -> None:
         fetched, read = sample.fetched, []
@@ -99,11 +119,10 @@ class Traffic:
                     for sent in self._sent:
                         if sent["receipt"] is None and _kind(sent) == _kind(receipt):
                             sent["receipt"] = receipt
-                if (id := receipt["id"]) is not None and receipt["outcome"] != "rejected":
-                    self._receipts[id] = receipt
-                    self._receipts.move_to_end(id)
-            while len(self._receipts) > _RECEIPTS:
-                self._queue.pop(self._receipts.popitem(last=False)[0], None)
+                if receipt["outcome"] != "rejected":
+                    self._note(receipt)
+            while len(self._labels) > _LABELLED_IDS:
+                self._queue.pop(self._labels.popitem(last=False)[0], None)
 
     def add_dead_letters(self, sample: Sample) -> None:
         fetched = sample.fetched
@@ -167,7 +186,7 @@ class Traffic:
     def feed(self, verdict: str | None, search: str) -> list[Json]:
         """The newest that match. An id that is the whole search comes before any other."""
         with self._lock:
-            found: Iterable[Scored] = list(self._feed)
+            found: Iterable[Scored] = list(reversed(self._feed))
         if verdict:
             found = (each for each in found if each.verdict == verdict)
         if folded := search.casefold():
