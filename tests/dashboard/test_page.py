@@ -135,6 +135,18 @@ def test_the_queue_begins_with_the_least_certain_and_is_worked_by_keyboard(page,
     expect(page.locator("#queue li")).to_have_count(len(rows))
 
 
+def test_a_message_that_is_scored_again_keeps_its_place_in_the_queue(page, running):
+    rig, site = running
+    again = {"id": "again", "text": "call me about the offer"}
+    rig.answers(rig.send([again]))
+    page.goto(f"{site.url}#review")
+    row = page.locator("#queue button", has_text="again")
+    row.click()
+    rig.answers(rig.send([again | {"text": "WINNER! Claim your free cash prize now, text WIN"}]))
+    expect(row.locator(".badge")).to_have_text("spam")
+    expect(row).to_have_attribute("aria-current", "true")
+
+
 def test_the_feed_has_the_past_and_can_be_paused_and_filtered(page, running):
     rig, site = running
     page.goto(f"{site.url}#feed")
@@ -189,6 +201,7 @@ def test_a_source_is_taken_back_after_a_confirmation(page, running):
     rig.teach([poison | {"id": "p2"}, {"id": "m1", "label": "ham", "source": "vandal"}])
     page.goto(f"{site.url}#model")
     expect(page.locator("#words")).to_contain_text("free")
+    expect(page.locator("#words")).not_to_contain_text("characters")
     page.get_by_label("Try a text").fill("cheap pills")
     expect(page.locator("#tried mark", has_text="pills")).to_have_class("tone-0")
     figures = rig.classifier().info()["sources"]["vandal"]
@@ -220,6 +233,7 @@ def test_every_view_fits_a_phone_and_has_enough_contrast(page, running, scheme):
         go(page, view)
         expect(page.locator(selector).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, view
+        assert page.locator("#quality").evaluate("box => box.scrollWidth <= box.clientWidth")
         assert page.evaluate(LOW_CONTRAST) == [], view
 
 

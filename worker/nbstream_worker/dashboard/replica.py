@@ -27,6 +27,7 @@ log = structlog.get_logger()
 
 SHOWN_CHARACTERS = 20_000
 _HIGHLIGHTED, _LISTED, _TELLING, _SOURCES, _CLASSES = 60, 10, 12, 50, 12
+_CANDIDATES = 10 * _TELLING
 _PATIENCE = 10.0
 _REST = 20
 """After work that grows with the model, so many times as long passes before it is done again."""
@@ -184,13 +185,10 @@ class Replica:
         if edition != self._edition and time.monotonic() >= due:
             with self._borrowed() as model:
                 started, counts = time.thread_time(), self._store.counts
-                found = telling_words(counts, _TELLING) if counts.labels else {}
+                found = telling_words(counts, _CANDIDATES) if counts.labels else {}
                 sizes = dict(zip(counts.labels, counts.documents.tolist(), strict=True))
                 largest = sorted(heapq.nlargest(_CLASSES, found, key=sizes.__getitem__))
-                words = [
-                    {"label": label, "words": [w | _named(model, w["word"]) for w in found[label]]}
-                    for label in largest
-                ]
+                words = [{"label": each, "words": _words(model, found[each])} for each in largest]
                 due = time.monotonic() + _REST * (time.thread_time() - started)
                 self._telling = self._edition, due, words
         return words
@@ -221,6 +219,12 @@ def _highlighted(
     return highlight.segments(
         text, weights, lambda s: model.featurizer.tokens(Record(text=s)), ends
     )
+
+
+def _words(model: Model, features: list[Json]) -> list[Json]:
+    if model.settings.tokenizer == "spam":
+        features = [each for each in features if spelling.is_word(each["word"])]
+    return features[:_TELLING]
 
 
 def _named(model: Model, feature: str) -> Json:

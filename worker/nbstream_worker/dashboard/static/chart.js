@@ -53,7 +53,7 @@ export class Bars {
     }));
     const options = {
       ...this.size(),
-      padding: [20, 18, 0, 0],
+      padding: [20, 28, 0, 0],
       legend: { show: false },
       cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
       scales: {
@@ -96,14 +96,16 @@ export class Bars {
     ctx.setLineDash([4 * scale, 3 * scale]);
     for (const [x, name, side] of this.marks) {
       const left = Math.round(plot.valToPos(x, "x", true)) + 0.5;
-      ctx.beginPath();
-      ctx.moveTo(left, bbox.top - 14 * scale);
-      ctx.lineTo(left, bbox.top + bbox.height);
-      ctx.stroke();
       const width = ctx.measureText(name).width;
       const wanted = side < 0 ? left - width - 5 * scale : left + 5 * scale;
+      const start = Math.max(0, Math.min(wanted, ctx.canvas.width - width));
+      ctx.beginPath();
+      // A name that the edge has pushed over its line is not struck through.
+      ctx.moveTo(left, bbox.top - (start === wanted ? 14 * scale : 0));
+      ctx.lineTo(left, bbox.top + bbox.height);
+      ctx.stroke();
       ctx.textAlign = "left";
-      ctx.fillText(name, Math.max(0, Math.min(wanted, ctx.canvas.width - width)), bbox.top - 3 * scale);
+      ctx.fillText(name, start, bbox.top - 3 * scale);
     }
     ctx.restore();
   }

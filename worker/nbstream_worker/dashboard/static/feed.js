@@ -9,7 +9,7 @@ const pane = new MessagePane(
   $("feed-message"),
   empty("No message is open", "Choose one to read its text and see which words decided."),
 );
-const list = new Rows($("feed"), pane);
+const list = new Rows($("feed"), pane, "origin");
 const latest = latestOnly();
 let paused = false;
 /** A search of the topic itself, while it runs and once it has ended. */

@@ -17,7 +17,7 @@ const pane = new MessagePane(
     if (pane.row === labelled) list.open(next);
   },
 );
-const list = new Rows($("queue"), pane);
+const list = new Rows($("queue"), pane, "id");
 /** The rows that were labelled here, to open again after an undo. */
 const reviewed = new Map();
 let labelledAt = 0;
@@ -28,7 +28,7 @@ export async function update() {
   list.show(rows);
   if (!pane.row && rows.length) list.open(rows[0]);
   pane.update();
-  $("queue-size").textContent = rows.length ? `${number(rows.length)} waiting` : "";
+  $("queue-size").textContent = rows.length ? `${number(rows.length)} shown` : "";
   draw($("queue-note"), rows.length > 0, (any) => !any && empty("The queue is empty", "Scored messages wait here until somebody labels them."));
   showSent($("review-sent"), [null, "retract"], undoAndReopen);
 }

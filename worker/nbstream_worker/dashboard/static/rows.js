@@ -6,8 +6,9 @@ import { badge, tone } from "./state.js";
 const narrow = matchMedia("(max-width: 860px)");
 
 export class Rows {
-  constructor(node, pane) {
-    Object.assign(this, { node, pane, rows: [] });
+  /** `key` names the field that tells the rows apart. */
+  constructor(node, pane, key) {
+    Object.assign(this, { node, pane, key, rows: [] });
   }
 
   show(rows) {
@@ -36,7 +37,7 @@ export class Rows {
   }
 
   get place() {
-    return this.rows.findIndex(({ origin }) => origin === this.pane.row?.origin);
+    return this.rows.findIndex((row) => row[this.key] === this.pane.row?.[this.key]);
   }
 
   open(row) {
