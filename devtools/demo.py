@@ -1,6 +1,5 @@
 """Watch a worker learn from a Kafka stream: `python -m devtools.demo [FILE]`."""
 
-import itertools
 import math
 import random
 import signal
@@ -33,9 +32,12 @@ FEWEST_MESSAGES = 8
 MOST_HELD_OUT = 1000
 ROUNDS = 7
 EXAMPLES = 6
-BAR_WIDTH = 24
-LIVE_RATE = 6
+BAR_WIDTH = 18
+LIVE_RATE = 12
 """Messages a second, on average, while the dashboard is being looked at."""
+ROUND_RATE, ROUND_SECONDS = 36, 2
+"""In a terminal a round is paced, so that it can be watched and does not dwarf the live traffic in
+the dashboard's chart. A large one goes faster, to end within these seconds."""
 
 # Labels and texts are the user's: they must not be read as markup.
 console = Console(markup=False, emoji=False, highlight=False)
@@ -114,8 +116,11 @@ def round_ends(total: int) -> list[int]:
     return sorted({round(total ** (step / ROUNDS)) for step in range(1, ROUNDS + 1)})
 
 
-def question(example: Record, id: str) -> Json:
-    return replace(example, id=id, label=None, source=None).to_json()
+def questions_of(held_out: list[Record]) -> list[Json]:
+    return [
+        replace(example, id=f"held-out-{n}", label=None, source=None).to_json()
+        for n, example in enumerate(held_out)
+    ]
 
 
 def show_learning(stream: Stream, lessons: list[Record], held_out: list[Record]) -> list[Json]:
@@ -124,7 +129,8 @@ def show_learning(stream: Stream, lessons: list[Record], held_out: list[Record])
         replace(lesson, id=f"taught-{n}", source=lesson.source or "demo").to_json()
         for n, lesson in enumerate(lessons)
     ]
-    questions = [question(example, f"held-out-{n}") for n, example in enumerate(held_out)]
+    questions = questions_of(held_out)
+    pause = min(1 / ROUND_RATE, ROUND_SECONDS / len(questions)) if sys.stdout.isatty() else 0
     names = ("labels learned", "correct", "not ready", "unsure", "accuracy")
     numbers = [Column(name, justify="right") for name in names]
     table = Table(*numbers, Column(style="green", min_width=BAR_WIDTH), box=box.SIMPLE_HEAD)
@@ -134,7 +140,7 @@ def show_learning(stream: Stream, lessons: list[Record], held_out: list[Record])
             receipts = stream.teach(labelled[sent:end])
             sent = end
             learned += sum(receipt["outcome"] == "learned" for receipt in receipts)
-            predictions = stream.score(questions)
+            predictions = stream.score(questions, pause)
             correct = sum(p["label"] == e.label for p, e in zip(predictions, held_out, strict=True))
             accuracy = correct / len(held_out)
             bar = "#" * round(accuracy * BAR_WIDTH)
@@ -166,7 +172,7 @@ def show_examples(held_out: list[Record], predictions: list[Json]) -> None:
                 printable(label),
                 printable(answer),
                 printable(prediction["verdict"]),
-                "-" if chance is None else f"{chance:.1%}",
+                "-" if chance is None else f"{min(chance, 0.999):.1%}",
                 printable(text_of(example)),
                 style=None if answer == label else "red",
             )
@@ -175,12 +181,15 @@ def show_examples(held_out: list[Record], predictions: list[Json]) -> None:
 
 
 def keep_sending(stream: Stream, dashboard: Child, held_out: list[Record]) -> None:
-    """Send held-out messages under new ids, at a rate that rises and falls, for ever."""
-    chance = random.Random(0)
-    for number in itertools.count(1):
+    """Send held-out messages at a rate that rises and falls, for ever.
+
+    They keep their ids, or the review queue would fill with copies of the least certain one.
+    """
+    chance, questions = random.Random(0), questions_of(held_out)
+    while True:
         stream.worker.check()
         dashboard.check()
-        stream.send("messages", question(chance.choice(held_out), f"live-{number}"))
+        stream.send("messages", chance.choice(questions))
         time.sleep(chance.uniform(0.5, 1.5) / LIVE_RATE / (1 + math.sin(time.time() / 7) / 2))
 
 

@@ -33,16 +33,19 @@ class Stream:
         """Send labelled records, and wait for their receipts."""
         return self._exchange(f"{self.prefix}.feedback", records)
 
-    def score(self, records: Sequence[Json]) -> list[Json]:
-        """Send unlabelled records, and wait for their predictions."""
-        return self._exchange(f"{self.prefix}.messages", records)
+    def score(self, records: Sequence[Json], pause: float = 0) -> list[Json]:
+        """Send unlabelled records, `pause` seconds apart, and wait for their predictions."""
+        return self._exchange(f"{self.prefix}.messages", records, pause)
 
     def send(self, kind: str, record: Json) -> None:
         """Send one record to an input topic, and wait for nothing."""
         self.producer.send(f"{self.prefix}.{kind}", json.dumps(record).encode())
 
-    def _exchange(self, topic: str, records: Sequence[Json]) -> list[Json]:
-        sends = [self.producer.send(topic, json.dumps(record).encode()) for record in records]
+    def _exchange(self, topic: str, records: Sequence[Json], pause: float = 0) -> list[Json]:
+        sends = []
+        for record in records:
+            sends.append(self.producer.send(topic, json.dumps(record).encode()))
+            time.sleep(pause)
         self.producer.flush()
         # Answers are matched by origin, since an output may be delivered twice.
         origins = [(topic, sent.partition, sent.offset) for sent in (s.get() for s in sends)]

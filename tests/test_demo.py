@@ -95,7 +95,11 @@ def test_in_a_terminal_the_dashboard_shows_live_mail_until_ctrl_c(tmp_path):
                 output += terminal.read(4096).decode(errors="replace")
             assert "about spam win a prize" in output
             site = Site(re.search(r"The dashboard is at (http://[\d.:]+/)", output)[1], None)
-            row = eventually(lambda: site.get("feed", search="live-2")["rows"])[0]
+            lessons, held_out = demo.split(demo.load(file))
+            in_rounds = len(demo.round_ends(len(lessons))) * len(held_out)
+            eventually(lambda: site.get("status")["traffic"]["seen"] > in_rounds)
+            assert len(site.get("queue")["rows"]) == len(held_out)
+            row = site.get("feed")["rows"][0]
             assert site.get("message", origin=row["origin"])["subject"]
         finally:
             process.send_signal(signal.SIGINT)
