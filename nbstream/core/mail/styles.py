@@ -35,9 +35,13 @@ _NAMES = {
     "gray": (128, 128, 128),
     "silver": (192, 192, 192),
 }
+_BLOCKS = {"div": "block", "p": "block"}
 _CLEAR = (-1, -1, -1)
-_READ = {"display", "visibility", "opacity", "font-size", "color", "background"}
-_TINY_PIXELS = 2
+_BOX = {"overflow", "height", "max-height", "padding", "position", "left", "top"}
+_READ = {"display", "visibility", "opacity", "font-size", "color", "background", *_BOX}
+_ROOM = ("padding", "min-height", "margin", "transform", "translate")
+"""Any of these could give a box of no height some room, or move one back onto the page."""
+_TINY_PIXELS, _FAR_PIXELS = 2, 2000
 _COLOUR_CHARACTERS = 100
 _DOUBT = "?"
 
@@ -71,6 +75,8 @@ def declarations(css: str) -> Declarations:
             name = "background"
         elif name == "position":
             found.setdefault("background", _DOUBT)
+        elif name.startswith(_ROOM) and value.removesuffix("!") not in ("0", "0px"):
+            name, value = "padding", _DOUBT + "!"
         if name in _READ and value:
             _cascade(found, {name: value})
     return found
@@ -126,6 +132,8 @@ class Sheet:
         if (known := self._looks.get(key)) is None:
             found = self._applied(tag, attributes)
             display = found.get("display", "").removesuffix("!")
+            if _is_out_of_sight(found, display or _BLOCKS.get(tag, "")):
+                parent = parent._replace(gone=True)
             known = self._looks[key] = _look(parent, found), display
         return known
 
@@ -196,6 +204,25 @@ def _pixels(value: str, inherited: float) -> float:
     return number * _PIXELS.get(unit, 16) if number or unit in ("", *_PIXELS) else 16
 
 
+def _is_out_of_sight(found: Declarations, display: str) -> bool:
+    """Whether a box is clipped to no height, or lies far off the page."""
+    if "overflow" not in found and "position" not in found:
+        return False
+    box = {name: found.get(name, "").removesuffix("!") for name in _BOX}
+    if box["padding"] == _DOUBT:
+        return False
+    if box["overflow"] == "hidden" and display in ("block", "inline-block"):
+        heights = (
+            _pixels(box[name], 16) for name in ("height", "max-height") if "%" not in box[name]
+        )
+        if min(heights, default=16) <= _TINY_PIXELS:
+            return True
+    return box["position"] in ("absolute", "fixed") and any(
+        box[side].startswith("-") and _pixels(box[side][1:], 16) >= _FAR_PIXELS
+        for side in ("left", "top")
+    )
+
+
 def _look(parent: Look, found: Declarations) -> Look:
     """An element's look, from its parent's and its own declarations."""
     gone, invisible, pixels, colour, background, _ = parent
@@ -212,8 +239,8 @@ def _look(parent: Look, found: Declarations) -> Look:
             gone = gone or value == "none"
         elif name == "visibility":
             invisible = value in ("hidden", "collapse") or (invisible and value == "inherit")
-        elif (opacity := _LENGTH.fullmatch(value)) and opacity[2] in ("", "%"):
-            gone = gone or float(opacity[1]) < (5 if opacity[2] else 0.05)
+        elif name == "opacity" and (share := _LENGTH.fullmatch(value)) and share[2] in ("", "%"):
+            gone = gone or float(share[1]) < (5 if share[2] else 0.05)
     blends = colour == _CLEAR or (
         colour is not None
         and background is not None
