@@ -18,6 +18,7 @@ from nbstream.core.scoring import Scoring
 from nbstream.errors import BadFile
 from nbstream.model.model import Model
 from nbstream.readers import BadRow, Inputs, ReadOptions
+from nbstream.readers.base import listing
 from nbstream.stores.base import Store
 
 _BATCH_BYTES = 2**20
@@ -77,7 +78,7 @@ def predict(
         if not names:
             return
 
-    bad = 0
+    bad, unused = 0, set(store.counts.fields.kinds)
     reading = replace(reading, need="content", report=report)
     hidden = sys.stdout.isatty() or not names
     with forks.running(), Inputs(names or ["-"], reading, waiting=output.flush) as inputs:
@@ -89,11 +90,18 @@ def predict(
                         say(str(row))
                     else:
                         output.add(row)
+                        if unused and row.fields:
+                            unused -= row.fields.keys()
             except BadFile:
                 output.flush()
                 raise
             output.flush()
         files.say_notes(inputs)
+    if unused:
+        say(
+            f"Warning: no row had the model's fields {listing(sorted(unused), 8)}; in a table, "
+            "--fields names their columns"
+        )
     if bad:
         raise BadFile(f"{plural(bad, 'bad row')} got no prediction; all others did")
 

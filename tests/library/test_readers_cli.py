@@ -122,3 +122,10 @@ def test_predict_reads_a_packed_table_from_a_pipe():
 def test_batches_of_large_records_are_short():
     large = [Record(email=bytes(files.BATCH_BYTES // 2))] * 5
     assert [len(batch) for batch in files.batches(large)] == [2, 2, 1]
+
+
+def test_predict_says_when_it_was_given_none_of_the_models_fields():
+    Path("a.csv").write_text("label,text,age\nspam,win a prize,1\nham,lunch at noon,900\n")
+    run("train", "a.csv", "--fields", "age")
+    assert "age" in run("predict", "a.csv").stderr.splitlines()[-1].partition("Warning: no row")[2]
+    assert "no row had" not in run("predict", "a.csv", "--fields", "age").stderr
