@@ -5,19 +5,17 @@ from itertools import islice
 from typing import Any
 
 import click
-import regex
 
 from nbstream.cli import options
 from nbstream.cli.terminal import plural, printable, write_json, write_table
 from nbstream.core.scoring import Scoring
+from nbstream.core.spam.scripts import is_word
 from nbstream.core.verdicts import Policy
 from nbstream.model.model import Model
 from nbstream.model.summary import summary
 from nbstream.stores.base import Store
 
 _SHOWN = 20
-# The spam preset's sizes, stems, headers and punctuation tell much, but say little to a reader.
-_WORDS = regex.compile(r"[\w\p{Sc}\p{So} ]+")
 _CANDIDATES = 50
 """The features to look at for each word that is shown."""
 _RATES = ("precision", "recall", "false_positive_rate")
@@ -64,7 +62,7 @@ def info(store: Store, scoring: Scoring, policy: Policy, words: int, as_json: bo
         click.secho("\nMost telling words", bold=True)
         for label, telling in facts["telling_words"].items():
             found = (each["word"] for each in telling)
-            shown = islice(filter(_WORDS.fullmatch, found) if sifted else found, words)
+            shown = islice(filter(is_word, found) if sifted else found, words)
             click.echo(printable(f"{label}: {', '.join(shown)}"))
     if facts["sources"]:
         _write_sources(facts["sources"])

@@ -13,6 +13,7 @@ from nbstream.core import content
 from nbstream.core.explaining import telling_words
 from nbstream.core.records import Record
 from nbstream.core.scoring import Scoring
+from nbstream.core.spam.scripts import is_word
 from nbstream.core.verdicts import positive_place
 from nbstream.errors import ModelMissing, NbstreamError, StoreUnavailable
 from nbstream.model import preview
@@ -223,7 +224,7 @@ def _highlighted(
 
 def _words(model: Model, features: list[Json]) -> list[Json]:
     if model.settings.tokenizer == "spam":
-        features = [each for each in features if spelling.is_word(each["word"])]
+        features = [each for each in features if is_word(each["word"])]
     return features[:_TELLING]
 
 

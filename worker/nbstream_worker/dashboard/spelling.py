@@ -1,8 +1,5 @@
 """The spam tokenizer's features: what they say, and which part of a message they stand in."""
 
-import regex
-
-_PUNCTUATION = regex.compile(r"\p{P}+")
 _OF_THE_WHOLE = ("first:", "last:", "characters:", "tokens:", "digits:")
 """Those that any word would give if it stood alone."""
 
@@ -23,15 +20,6 @@ def in_words(feature: str) -> str | None:
         noun = _SIZES[kind]
         return {"0": f"no {noun}s", "1": f"one {noun}"}.get(value, f"≈ {value} {noun}s")
     return None
-
-
-def is_word(feature: str) -> bool:
-    """Sizes, stems and punctuation tell much, but say little to a reader.
-
-    >>> [f for f in ("free", "call now", "£", "link:a.test", "tokens:8", ".", "' s") if is_word(f)]
-    ['free', 'call now', '£', 'link:a.test']
-    """
-    return in_words(feature) is None and not any(map(_PUNCTUATION.fullmatch, feature.split()))
 
 
 def in_text(weights: dict[str, float], part: str) -> tuple[dict[str, float], tuple[float, float]]:
