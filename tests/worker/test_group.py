@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 from kafka import TopicPartition
 
+from devtools.servers import NativeKafka
 from nbstream_worker.clients.connection import CLIENTS
 from tests.oracle import assert_close, batch_log_scores
-from tests.worker.rig import assignment, eventually, on_both_clients
+from tests.worker.rig import PATIENCE, Rig, assignment, eventually, on_both_clients
 
 
 @contextmanager
@@ -83,6 +84,19 @@ def test_sigterm_finishes_the_batch_and_leaves_the_group(rig, sms):
     rig.start()
     assert {receipt["outcome"] for receipt in rig.answers(origins)} == {"learned"}
     assert {len(rig.outputs[origin]) for origin in origins} == {1}
+
+
+def test_sigterm_does_not_wait_for_a_broker_that_is_gone(redis_url, name, tmp_path):
+    with NativeKafka() as kafka, Rig(kafka.brokers, redis_url, name, tmp_path) as rig:
+        # librdkafka would wait this long for the last commit.
+        rig.environment["NBSTREAM_SESSION_TIMEOUT"] = "10m"
+        workers = {client: rig.start("--client", client, wait=False) for client in CLIENTS}
+        eventually(lambda: share(workers.values(), 4), "a shared group")
+        rig.predict(["anything"] * 20)
+        kafka.kill()
+        for worker in workers.values():
+            worker.process.terminate()
+        assert [worker.process.wait(PATIENCE) for worker in workers.values()] == [0, 0]
 
 
 def test_a_new_group_on_an_old_model_starts_where_the_model_stands(rig):

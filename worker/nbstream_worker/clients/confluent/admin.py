@@ -72,8 +72,10 @@ class ConfluentClient(Client):
         """Each key's answer. A new topic's leaders are often missing for a moment."""
         deadline = time.monotonic() + WAIT
         while True:
-            futures, answers = request(), {}
+            futures, answers, asked = request(), {}, time.monotonic()
             while not self._settled(futures.values()):
+                if self._link.all_down and time.monotonic() > asked + _FIRST_CONTACT:
+                    raise causes.unavailable(self.connection, "all brokers are down")
                 if time.monotonic() > deadline + 1:
                     raise causes.unavailable(self.connection, self._link.report or "no answer")
             for key, future in futures.items():
@@ -87,6 +89,7 @@ class ConfluentClient(Client):
                         break
                     raise error from None
             else:
+                self._link.all_down = False
                 return answers
             time.sleep(0.1)
 

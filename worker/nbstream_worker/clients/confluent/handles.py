@@ -71,6 +71,8 @@ class Link:
         self.connection = connection
         self.report: str | None = None
         """Why a connection last failed."""
+        self.all_down = False
+        """Set when the last connection is lost. librdkafka does not tell of the next one."""
         self._refusal: BrokerError | None = None
 
     def open(
@@ -94,7 +96,9 @@ class Link:
         raise BadSettings(f"confluent-kafka refuses its options: {problem}")
 
     def _hear(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            self.all_down = True
+        else:
             self.report = error.str()
             if self._refusal is None:
                 self._refusal = causes.refusal(self.connection, self._detailed(self.report))
