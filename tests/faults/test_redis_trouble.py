@@ -62,6 +62,19 @@ def test_a_redis_that_only_refuses_writes_is_one_outage(rig, server):
     assert len(events(worker, "redis is")) == 2
 
 
+def test_what_was_scored_in_an_outage_is_applied_with_no_further_record(rig, server):
+    """Or retention would pass *applied* on a quiet topic, and stop the worker for no loss."""
+    with closing(Proxy(server.port)) as proxy:
+        worker = rig.start("--store", f"redis://127.0.0.1:{proxy.port}")
+        rig.predict(ASKED, partition=0)
+        proxy.refuse()
+        eventually(lambda: events(worker, "redis is away"))
+        rig.predict(ASKED, partition=0)
+        proxy.mend()
+        mark = f"nbstream:{{{rig.name}}}:marks", f"applied:{rig.topic('messages')}:0"
+        eventually(lambda: server.call("HGET", *mark).startswith(b"4 "), "the mark", 20)
+
+
 def test_trying_a_redis_that_hangs_holds_up_neither_scoring_nor_a_stop(rig, server):
     with closing(Proxy(server.port)) as proxy:
         worker = rig.start("--store", f"redis://127.0.0.1:{proxy.port}?socket_timeout=3600")

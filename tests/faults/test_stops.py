@@ -5,8 +5,9 @@ import signal
 import pytest
 from kafka import TopicPartition
 
+from devtools.servers import NativeKafka
 from tests.faults.test_redis_trouble import LATE, TAUGHT, assert_scores
-from tests.worker.rig import OUTPUTS, PATIENCE, events, eventually, on_both_clients
+from tests.worker.rig import OUTPUTS, PATIENCE, Rig, events, eventually, on_both_clients
 
 
 @pytest.fixture
@@ -81,6 +82,29 @@ def test_a_recreated_topic(rig, server, worker):
     rig.start("--accept-lost-records")
     assert [receipt["id"] for receipt in rig.answers(origins)] == [each["id"] for each in new]
     assert_scores(rig, TAUGHT + new)
+
+
+def test_a_deleted_topic_is_named_and_not_made_anew(server, name, tmp_path):
+    with (
+        NativeKafka({"auto.create.topics.enable": "true"}) as kafka,
+        Rig(kafka.brokers, server.url, name, tmp_path, "kafka-python") as rig,
+    ):
+        worker = rig.start()
+        rig.admin.delete_topics([rig.topic("feedback")])
+        worker.wait_for("an input topic does not exist")
+        assert events(worker, "an input topic")[0]["topic"] == rig.topic("feedback")
+        assert rig.predict(["scoring goes on"])
+        assert rig.topic("feedback") not in rig.admin.list_topics()
+
+
+def test_a_deleted_output_is_named_and_waited_for(rig):
+    quick = "--client", "confluent", "--producer-option", "delivery.timeout.ms=2000"
+    worker = rig.start(*quick)
+    delete(rig, "receipts")
+    waiting = rig.send([LATE], "feedback")
+    worker.wait_for(f"the topic {rig.topic('receipts')} does not exist")
+    rig.create_topics(["receipts"])
+    assert rig.answers(waiting)[0]["outcome"] == "replayed"
 
 
 @on_both_clients

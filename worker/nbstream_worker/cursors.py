@@ -6,7 +6,7 @@ at the lower one, so whichever of Redis and Kafka is behind catches up.
 """
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import structlog
@@ -15,7 +15,8 @@ from nbstream.core.commit import Commit, Marks
 from nbstream.errors import ModelMissing, NbstreamError
 from nbstream.model.model import Model
 from nbstream.stores.base import MarksChanged, Store
-from nbstream_worker.clients.base import BrokerUnavailable, Client, Member, Partition, Topic
+from nbstream_worker.clients.base import Client, Member, Partition, Topic
+from nbstream_worker.topics import require
 
 log = structlog.get_logger()
 
@@ -205,7 +206,7 @@ class Cursors:
 
     def position(self, partitions: list[Partition], *, store_answers: bool) -> None:
         """Start these partitions afresh. Without the store, only scoring can go on."""
-        topics = self._describe({partition.topic for partition in partitions})
+        topics = require(self._client, {partition.topic for partition in partitions})
         committed = self._client.committed(self._group, partitions)
         committed |= {p: self.of[p].published for p in partitions if p in self.of}
         if committed and store_answers and not _attached(self._store):
@@ -249,16 +250,10 @@ class Cursors:
 
     def check_topics(self) -> None:
         """A topic can be recreated under a running worker, too."""
-        topics = self._describe({partition.topic for partition in self.of})
+        topics = require(self._client, {partition.topic for partition in self.of})
         for cursor in self.of.values():
             if topics[cursor.partition.topic].identity != cursor.identity:
                 raise RecordsLost(f"the topic {cursor.partition.topic} was recreated")
-
-    def _describe(self, names: set[str]) -> Mapping[str, Topic]:
-        topics = self._client.describe(names) if names else {}
-        if missing := names - topics.keys():
-            raise BrokerUnavailable(f"the topic {min(missing)} does not exist")
-        return topics
 
     def lags(self) -> dict[Partition, int]:
         held = self._member.bounds(list(self.of)) if self.of else {}

@@ -86,6 +86,7 @@ class Loop:
                 started = time.monotonic()
             self._tend()
         if not self.member.joining and (offsets := self._cursors.published()):
+            self._cursors.check_topics()  # This also gives up on Kafka sooner than a commit does.
             self.member.commit(offsets, wait=True)
         self._report()
 
@@ -101,6 +102,10 @@ class Loop:
             self._cursors.reassign(partitions)
             self._describe_at, self._full = now, False
             log.info("partitions assigned", partitions=list(map(str, partitions)))
+            # The group goes on without a topic that was deleted, and nothing else would tell.
+            inputs = self.pipeline.topics.inputs
+            for topic in set(inputs) - self.client.describe(inputs).keys():
+                log.warning("an input topic does not exist", topic=topic)
             return []  # Any records were fetched for the earlier assignment.
         return fetched
 
@@ -138,14 +143,18 @@ class Loop:
         self.metrics.refreshed()
 
     def _gaps(self, fetched: list[Fetched]) -> list[Fetched]:
-        """Offsets that were passed over with no record: aborted transactions and their markers."""
+        """What *applied* has to pass in idle partitions, before retention does.
+
+        Those are aborted transactions, their markers, and what was scored while Redis was away.
+        """
         busy = {each.partition for each in fetched}
         return [
             Fetched(partition, position)
             for partition, cursor in self._cursors.of.items()
             if partition not in busy
             and cursor.held_until is None
-            and (position := self.member.position(partition) or 0) > cursor.next
+            and (position := max(cursor.next, self.member.position(partition) or 0))
+            > (cursor.next if cursor.mark is None else min(cursor.next, cursor.applied))
         ]
 
     def _in_parts(self, batch: Batch) -> Iterator[Batch]:

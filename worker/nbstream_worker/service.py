@@ -76,11 +76,13 @@ class Service:
 
     def _work(self, stopping: threading.Event, outage: Outage, probe: Probe) -> None:
         inputs = self.pipeline.topics.inputs
-        with (
-            clients.connect(self.connection) as client,
-            client.producer() as producer,
-            client.member(self.group, inputs, self.batch_size, self.session_timeout) as member,
-        ):
-            self.metrics.kafka_up.set(1)
-            lasting = self.health, self.metrics, outage, probe
-            Loop(self.pipeline, client, member, producer, self.group, *lasting).run(stopping)
+        with clients.connect(self.connection) as client:
+            # A write to a deleted topic only times out, like one in any other outage.
+            topics.require(client, self.pipeline.topics.outputs)
+            with (
+                client.producer() as producer,
+                client.member(self.group, inputs, self.batch_size, self.session_timeout) as member,
+            ):
+                self.metrics.kafka_up.set(1)
+                lasting = self.health, self.metrics, outage, probe
+                Loop(self.pipeline, client, member, producer, self.group, *lasting).run(stopping)

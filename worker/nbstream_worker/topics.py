@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 from typing import Self
 
 from nbstream.errors import BadSettings
-from nbstream_worker.clients.base import BrokerError, BrokerUnavailable, Client
+from nbstream_worker.clients.base import BrokerError, BrokerUnavailable, Client, Topic
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,14 @@ class Topics:
     @property
     def outputs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((self.predictions, self.receipts, self.dead_letter)))
+
+
+def require(client: Client, names: Collection[str]) -> dict[str, Topic]:
+    """Describe topics that a running worker needs. It waits for one that is missing."""
+    found = client.describe(names) if names else {}
+    if missing := set(names) - found.keys():
+        raise BrokerUnavailable(f"the topic {min(missing)} does not exist")
+    return found
 
 
 def ensure(client: Client, names: Collection[str], partitions: int) -> list[str]:

@@ -23,6 +23,8 @@ class Watch:
         """For the option `kafka_client`."""
         self._network = KafkaNetClient(**settings)
         manager = self._network._manager
+        # The option of this name never reaches the metadata, where it takes effect.
+        manager.cluster.config["allow_auto_create_topics"] = False
         get_connection = manager.get_connection
 
         def watched(*arguments: Any, **named: Any) -> Any:
