@@ -207,4 +207,5 @@ class Faults:
 
     def _start_broker(self):
         self._stage.kafka.start()
+        vars(self._stage).pop("admin", None)  # The old one may back off for half a minute.
         self._stage.wait(self._stage.ends, "Kafka")
