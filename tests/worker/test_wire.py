@@ -3,6 +3,7 @@
 import pytest
 
 from nbstream.core.records import Record
+from nbstream.errors import BadRecord
 from nbstream.model.lessons import Lesson, stamp_now
 from nbstream.model.model import Model
 from nbstream.model.teaching import Teacher
@@ -33,3 +34,22 @@ def test_predictions_from_columns_equal_those_from_objects(labels, taught):
         wire.answer("out", each, fetched, place) for each, place in zip(plain, places, strict=True)
     ]
     assert sorted(verdicts.elements()) == sorted(each.verdict for each in plain)
+
+
+def read(value, content_type):
+    headers = [("content-type", content_type)]
+    fetched = Fetched(Partition("t", 0), 1, [0], [0], [None], [value], [headers])
+    return wire.read(fetched, 0, None)
+
+
+@pytest.mark.parametrize("broken", [b"a*0=a;a*=b", b"charset*=a\0b''x", b"charset="])
+def test_a_broken_parameter_of_the_content_type_is_ignored(broken):
+    assert read(b"hi", b"text/plain; " + broken).text == "hi"
+    assert read(b'{"text": "hi"}', b"application/json; " + broken).text == "hi"
+    assert read(b"\xe9", b'text/plain; %b; Charset="Latin1"' % broken).text == "é"
+
+
+@pytest.mark.parametrize("charset", [b"punycode", b"UTF7", b"unicode_escape", b"hex", b"a\0"])
+def test_a_codec_that_is_no_charset_is_refused(charset):
+    with pytest.raises(BadRecord, match="unknown charset"):
+        read(b"hi", b"text/plain; charset=" + charset)

@@ -1,8 +1,9 @@
 """Between Kafka's bytes and the library's records. `docs/records.md` has the formats."""
 
+import codecs
+import re
 from collections import Counter
 from collections.abc import Iterable
-from email.message import Message
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -17,6 +18,8 @@ from nbstream.model.model import Model
 from nbstream_worker.clients.base import Fetched, Headers, Outgoing, Partition
 
 _RAW_TYPES = ("message/rfc822", "text/plain")
+# These take minutes over a megabyte, or spell half of a surrogate pair.
+_NO_CHARSETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 _OWN_HEADERS = ("error", "origin.topic", "origin.partition", "origin.offset", "truncated")
 
 
@@ -53,6 +56,8 @@ def _read_raw(value: bytes, headers: Headers) -> Record | None:
         data |= {"email": value, "report": named.get("report", b"").lower() == b"true"}
     else:
         try:
+            if codecs.lookup(charset).name in _NO_CHARSETS:
+                raise LookupError
             data["text"] = value.decode(charset, errors="replace")
         except (LookupError, ValueError):
             raise BadRecord("the content-type header names an unknown charset") from None
@@ -61,9 +66,10 @@ def _read_raw(value: bytes, headers: Headers) -> Record | None:
 
 @lru_cache(maxsize=64)
 def _content_type(header: bytes) -> tuple[str, str]:
-    parsed = Message()
-    parsed["content-type"] = text = header.decode("ascii", errors="replace")
-    return text.partition(";")[0].strip().lower(), parsed.get_content_charset("utf-8")
+    """The type and the charset. Python's `email` raises on some broken parameters."""
+    text = header.decode("ascii", errors="replace").lower()
+    charset = re.search(r';\s*charset\s*=\s*"?([^";\s]+)', text)
+    return text.partition(";")[0].strip(), charset[1] if charset else "utf-8"
 
 
 def answer(topic: str, result: Prediction | Receipt, fetched: Fetched, place: int) -> Outgoing:
