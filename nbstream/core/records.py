@@ -170,6 +170,9 @@ def name(value: Any, what: str, limit: int) -> str | None:
         size = len(value) if value.isascii() else len(value.encode())
     except UnicodeEncodeError:
         raise BadRecord(f"{what} is not valid Unicode") from None
+    # A prediction spells every label twice, and JSON takes six bytes for a control character.
+    if limit // 6 < size <= limit and not value.isprintable():
+        size += 5 * sum(character < " " for character in value)
     if size > limit:
         raise BadRecord(f"{what} is longer than {limit:,} bytes")
     if "\0" in value:

@@ -74,6 +74,7 @@ def test_bad_records(value, reason):
     [
         ("id", limits.ID_BYTES, lambda size: "x" * size),
         ("label", limits.LABEL_BYTES, lambda size: "é" + "x" * (size - 2)),
+        ("label", limits.LABEL_BYTES, lambda size: "\1" * 30 + "x" * (size - 180)),
         ("source", limits.SOURCE_BYTES, lambda size: "x" * size),
         ("meta", limits.META_BYTES, lambda size: "x" * (size - 2)),
         ("fields", limits.FIELDS, lambda size: {f"f{n}": 1 for n in range(size)}),
