@@ -1,6 +1,6 @@
 """The terms that a batch's log scores are the sum of."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from nbstream.core.arrays import Floats, Ints
 from nbstream.core.counts import UNKNOWN, Counts
+from nbstream.core.plain_texts import PlainTexts, Tokens
 from nbstream.core.rules import Rule
 
 _CELLS_AT_ONCE = 2**20
@@ -20,11 +21,15 @@ class Words(NamedTuple):
     owners: Ints
 
     @classmethod
-    def look_up(cls, counts: Counts, tokens: Sequence[Sequence[str]]) -> "Words":
-        sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
-        rows = counts.look_up(chain.from_iterable(tokens), int(sizes.sum()))
-        known = rows != UNKNOWN
-        return cls(rows[known], np.repeat(np.arange(len(tokens)), sizes)[known])
+    def look_up(cls, counts: Counts, tokens: Tokens) -> "Words":
+        if isinstance(tokens, PlainTexts):
+            rows, owners = tokens.look_up(counts.look_up)
+        else:
+            sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
+            rows = counts.look_up(chain.from_iterable(tokens), int(sizes.sum()))
+            owners = np.repeat(np.arange(len(tokens)), sizes)
+        known = np.flatnonzero(rows != UNKNOWN)
+        return cls(rows[known], owners[known])
 
     def distinct(self) -> "Words":
         pairs = np.sort(self.owners << 32 | self.rows)

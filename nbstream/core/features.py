@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from nbstream.core import limits, tokenizers
 from nbstream.core.content import text_of
+from nbstream.core.plain_texts import PlainTexts, Tokens
 from nbstream.core.records import Fields, Record
 from nbstream.core.settings import Settings
 from nbstream.core.spam import tokenizer as spam
 from nbstream.errors import BadModel
 
 Tokenizer = Callable[[Record], list[str]]
+
+_WORTH_ARRAYS = 50
 
 
 class Features(NamedTuple):
@@ -59,10 +62,10 @@ class Featurizer:
         self.tokens: Tokenizer = _BUILDERS[settings.tokenizer](settings)
         self._plain = _is_plain(settings)
 
-    def for_scoring(self, records: Sequence[Record]) -> list[list[str]]:
-        """Each record's tokens, perhaps among others that no model learns: those cost less."""
-        if self._plain:
-            return list(map(tokenizers.runs, map(text_of, records)))
+    def for_scoring(self, records: Sequence[Record]) -> Tokens:
+        """Each record's tokens, in the form that is quickest to look up."""
+        if self._plain and len(records) >= _WORTH_ARRAYS:
+            return PlainTexts(list(map(text_of, records)))
         return list(map(self.tokens, records))
 
 

@@ -16,6 +16,7 @@ from nbstream.core.counts import Counts
 from nbstream.core.evidence import Words, weigh
 from nbstream.core.explaining import explain
 from nbstream.core.ledger import Answer
+from nbstream.core.plain_texts import Tokens
 from nbstream.core.priors import Priors
 from nbstream.core.records import Record
 from nbstream.core.results import Prediction
@@ -91,9 +92,7 @@ class Scorer:
 
         return counts.derived(self, compute)
 
-    def log_scores(
-        self, counts: Counts, records: Sequence[Record], tokens: Sequence[list[str]]
-    ) -> Floats:
+    def log_scores(self, counts: Counts, records: Sequence[Record], tokens: Tokens) -> Floats:
         """One line per class, one column per message."""
         scores = np.zeros((len(counts.labels), len(records)))
         if not scores.size:
@@ -149,7 +148,7 @@ class Scorer:
         self,
         counts: Counts,
         records: Sequence[Record],
-        tokens: Sequence[list[str]],
+        tokens: Tokens,
         model: str,
         version: int,
     ) -> list[Prediction]:

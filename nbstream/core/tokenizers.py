@@ -25,14 +25,19 @@ def plain_words(text: str, lowercase: bool = True) -> list[str]:
     >>> plain_words("Don't pay £5: it's FREE_2day")
     ['don', 'pay', 'it', 'free_2day']
     """
-    return [run for run in runs(text, lowercase) if len(run) > 1]
-
-
-def runs(text: str, lowercase: bool = True) -> list[str]:
-    """The same with single characters left in. On bytes, this is thrice as fast as a pattern."""
     if not text.isascii():
-        text = _WIDE_GAP.sub(" ", text.lower() if lowercase else text)
-    return text.encode().translate(_LOWER if lowercase else _CASED).decode().split()
+        text = without_wide_gaps(text.lower() if lowercase else text)
+    return [run for run in spaced(text.encode(), lowercase).decode().split() if len(run) > 1]
+
+
+def without_wide_gaps(text: str) -> str:
+    """With a space for each character beyond ASCII that is no part of a word."""
+    return _WIDE_GAP.sub(" ", text)
+
+
+def spaced(text: bytes, lowercase: bool = True) -> bytes:
+    """The same for ASCII. Splitting this is thrice as fast as a pattern."""
+    return text.translate(_LOWER if lowercase else _CASED)
 
 
 def _preparer(settings: Settings) -> Callable[[str], str]:

@@ -12,6 +12,7 @@ import numpy as np
 from nbstream.core.arrays import Floats, Ints
 from nbstream.core.counts import Counts
 from nbstream.core.evidence import Words
+from nbstream.core.plain_texts import Tokens
 from nbstream.core.records import Record
 from nbstream.core.scoring import Scorer, Scoring
 from nbstream.core.settings import Settings
@@ -37,9 +38,7 @@ class NormalisedTfIdf(Scorer):
         totals = sums.sum(axis=1) + scoring.alpha * max(len(counts.rows), 1)
         self._weights = np.log(sums + scoring.alpha) - np.log(totals)[:, None]
 
-    def log_scores(
-        self, counts: Counts, records: Sequence[Record], tokens: Sequence[list[str]]
-    ) -> Floats:
+    def log_scores(self, counts: Counts, records: Sequence[Record], tokens: Tokens) -> Floats:
         scores = super().log_scores(counts, records, [[] for _ in records])  # Priors and fields.
         owners, rows, values = _vectors(counts, tokens, self._idf)
         for line, weights in zip(scores, self._weights, strict=True):
@@ -62,7 +61,7 @@ def _fit(counts: Counts, learned: Sequence[Example]) -> tuple[Floats, Floats]:
     return idf, sums
 
 
-def _vectors(counts: Counts, tokens: Sequence[list[str]], idf: Floats) -> _Vectors:
+def _vectors(counts: Counts, tokens: Tokens, idf: Floats) -> _Vectors:
     words = Words.look_up(counts, tokens)
     pairs, repeats = np.unique(words.owners * len(idf) + words.rows, return_counts=True)
     owners, rows = np.divmod(pairs, len(idf))
