@@ -17,7 +17,7 @@ STEPS = {
     "4 first of several commits": (RedisStore, "commit", lambda arguments, _: arguments[1].counts),
     "4 learn": (Loop, "_learn", lambda arguments, result: arguments[1].runs[0].receipts),
     "5 score": (Batch, "score", lambda arguments, result: arguments[0].outputs),
-    "6 publish": (Loop, "_publish", lambda arguments, result: arguments[1].outputs),
+    "6 publish": (Loop, "_publish", lambda arguments, result: True),
     "7 commit": (Loop, "_commit", lambda arguments, result: arguments[1].outputs),
 }
 

@@ -61,7 +61,8 @@ def test_a_crash_after_any_step_loses_nothing_and_doubles_nothing(rig, sms, step
     outcomes = {receipt["outcome"] for receipt in rig.answers(labels, "receipts")}
     # Never "duplicate": the offsets keep a label from being applied again, before the ledger does.
     assert outcomes <= {"learned", "replayed"}
-    assert ("replayed" in outcomes) == (step[0] in "45")
+    if step[0] != "5":  # There, the first receipts may or may not have arrived.
+        assert ("replayed" in outcomes) == (step[0] == "4")
     scores = [prediction["log_scores"] for prediction in rig.answers(questions, "predictions")]
     assert_close(scores, batch_log_scores(taught, asked))
     assert rig.records([bad], "dead-letter")[0].value == b"not json"

@@ -4,7 +4,7 @@ import heapq
 import time
 from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 from operator import attrgetter, itemgetter
@@ -24,6 +24,8 @@ from nbstream_worker.cursors import Cursor
 from nbstream_worker.origins import paths_for
 from nbstream_worker.topics import Topics
 
+_PART = 2000
+"""Kafka takes one part of the outputs while the next is made."""
 _SCORE_ONLY = "labels and actions count only on the feedback topic (--score-only-messages)"
 
 
@@ -76,7 +78,7 @@ class Batch:
     def __init__(self, pipeline: Pipeline, fetched: Iterable[tuple[Cursor, Fetched]]) -> None:
         self._pipeline = pipeline
         self.runs = [Run(*each) for each in fetched]
-        self.outputs: list[Outgoing] = []
+        self.outputs = 0
         self.verdicts: Counter[str] = Counter()
         self.outcomes: Counter[str] = Counter()
         self.dead_letters = 0
@@ -160,23 +162,31 @@ class Batch:
         for run in self.runs:
             run.cursor.advanced(run.end())
 
-    def score(self) -> None:
-        """Make the outputs of all the records that need not wait."""
-        topics, outputs = self._pipeline.topics, self.outputs
+    def score(self, send: Callable[[list[Outgoing]], None]) -> None:
+        """Make the outputs of all the records that need not wait, and send them part by part."""
         for run in self.runs:
-            stop, places = run.stop(), list(run.questions)
-            if places := places[: bisect_left(places, stop)]:
-                asked = list(run.questions.values())[: len(places)]
-                answers, verdicts = wire.predictions(
-                    topics.predictions, self._pipeline.model, asked, run.fetched, places
-                )
-                outputs += answers
-                self.verdicts += verdicts
-            for place, receipt in sorted(run.receipts, key=itemgetter(0)):
-                if place < stop:
-                    outputs.append(wire.answer(topics.receipts, receipt, run.fetched, place))
-                    self.outcomes[receipt.outcome] += 1
-            for place, error in run.errors:
-                if place < stop:
-                    outputs.append(wire.dead_letter(topics.dead_letter, error, run.fetched, place))
-                    self.dead_letters += 1
+            for outputs in self._outputs(run):
+                send(outputs)
+                self.outputs += len(outputs)
+
+    def _outputs(self, run: Run) -> Iterator[list[Outgoing]]:
+        topics, model, fetched = self._pipeline.topics, self._pipeline.model, run.fetched
+        stop, places, asked = run.stop(), list(run.questions), list(run.questions.values())
+        count = bisect_left(places, stop)
+        for start in range(0, count, _PART):
+            part = slice(start, min(start + _PART, count))
+            answers, verdicts = wire.predictions(
+                topics.predictions, model, asked[part], fetched, places[part]
+            )
+            self.verdicts += verdicts
+            yield list(answers)
+        receipts = [each for each in sorted(run.receipts, key=itemgetter(0)) if each[0] < stop]
+        self.outcomes.update(receipt.outcome for _, receipt in receipts)
+        for start in range(0, len(receipts), _PART):
+            yield [
+                wire.answer(topics.receipts, receipt, fetched, place)
+                for place, receipt in receipts[start : start + _PART]
+            ]
+        if errors := [each for each in run.errors if each[0] < stop]:
+            self.dead_letters += len(errors)
+            yield [wire.dead_letter(topics.dead_letter, why, fetched, at) for at, why in errors]

@@ -79,8 +79,8 @@ class Loop:
             for batch in self._in_parts(polled):
                 batch.decode()  # 3
                 self._learn(batch)  # 4
-                batch.score()  # 5
-                self._publish(batch)  # 6
+                batch.score(self.producer.send)  # 5
+                self._publish()  # 6
                 self._commit(batch)  # 7
                 self._count(batch, time.monotonic() - started)
                 started = time.monotonic()
@@ -189,10 +189,8 @@ class Loop:
             log.info("the applied offsets have moved: positioning again")
             batch.give_up()
 
-    def _publish(self, batch: Batch) -> None:
-        outputs = batch.outputs
-        while outputs:
-            too_large, outputs = self.producer.deliver(outputs), []
+    def _publish(self) -> None:
+        while too_large := self.producer.wait():
             for output in too_large:
                 dead = output[0] == self.pipeline.topics.dead_letter and output[3]
                 if not dead or (shorter := wire.shorten(output)) is None:
@@ -200,7 +198,7 @@ class Loop:
                         f"a record of {len(output[2]):,} bytes is too large for the topic "
                         f"{output[0]}; raise its max.message.bytes"
                     )
-                outputs.append(shorter)
+                self.producer.send([shorter])
 
     def _commit(self, batch: Batch) -> None:
         offsets = {}

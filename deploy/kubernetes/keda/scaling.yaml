@@ -24,7 +24,7 @@ spec:
         bootstrapServersFromEnv: NBSTREAM_BROKERS
         consumerGroupFromEnv: NBSTREAM_GROUP
         # Records for each worker. Keep it above a few batches, which are always under way.
-        lagThreshold: "20000"
+        lagThreshold: "40000"
         offsetResetPolicy: earliest
         # A partition that waits for Redis is not helped by more workers.
         excludePersistentLag: "true"

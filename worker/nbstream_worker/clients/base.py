@@ -77,8 +77,16 @@ class Closing(ABC):
 
 class Producer(Closing):
     @abstractmethod
+    def send(self, records: Sequence[Outgoing]) -> None:
+        """Start them on their way. After an error, nothing is known of what was sent before."""
+
+    @abstractmethod
+    def wait(self) -> list[Outgoing]:
+        """Wait for every acknowledgement. Returns the records too large for their topic."""
+
     def deliver(self, records: Sequence[Outgoing]) -> list[Outgoing]:
-        """Send, and wait for every acknowledgement. Returns those too large for their topic."""
+        self.send(records)
+        return self.wait()
 
 
 class Reader(Closing):

@@ -65,7 +65,10 @@ _PATIENCE = 5.0
     help="Go on although a topic was recreated, or retention deleted records that were not read.",
 )
 @option(
-    "--batch-size", type=click.IntRange(1, 100_000), default=5000, help="The most records a batch."
+    "--batch-size",
+    type=click.IntRange(1, 100_000),
+    default=10_000,
+    help="The most records a batch.",
 )
 @option(
     "--session-timeout",

@@ -22,12 +22,12 @@ _SETTINGS = {
     # As Java and kafka-python place keys.
     "partitioner": "murmur2_random",
     # A flush ends every batch at once, so this only keeps the sender from taking crumbs.
-    "linger.ms": 100,
+    "linger.ms": 5,
     # Well under a topic's usual limit, so that a record past that limit travels alone.
     "batch.size": 2**18,
     # The topic's own limit decides.
     "message.max.bytes": limits.RECORD_BYTES + 2**20,
-    # The queue never holds more than one call's records.
+    # The queue never holds more than one batch's records.
     "queue.buffering.max.messages": 0,
     "queue.buffering.max.kbytes": 2**31 - 1,
     "delivery.timeout.ms": round(_DELIVERY * 1000),
@@ -44,13 +44,33 @@ class ConfluentProducer(Producer):
         self._link = Link(connection)
         failures: list[tuple[KafkaError, kafka.Message]] = []
         self._failures = failures
+        self._sent: list[Outgoing] = []
+        self._refused: list[_Content] = []
         settings = {**_SETTINGS, "on_delivery": lambda *failure: failures.append(failure)}
         self._producer = self._link.open(kafka.Producer, settings, connection.producer_options)
 
-    def deliver(self, records: Sequence[Outgoing]) -> list[Outgoing]:
-        refused = self._attempt(records)
+    def send(self, records: Sequence[Outgoing]) -> None:
+        produce = self._producer.produce
+        if not self._sent:
+            self._failures.clear()
+            self._refused = []
+        sent, self._sent = self._sent, []
+        for topic, key, value, headers in records:
+            try:
+                if headers is None:
+                    produce(topic, value, key)
+                else:
+                    produce(topic, value, key, headers=headers)  # type: ignore[arg-type]
+            except KafkaException as error:
+                self._refused.append(self._too_large(error.args[0], (topic, key or b"", value)))
+        sent += records
+        self._sent = sent
+
+    def wait(self) -> list[Outgoing]:
+        records, self._sent = self._sent, []
+        refused = self._flush() if records else []
         if not refused or len(records) == 1:
-            return list(records) if refused else []
+            return records if refused else []
         # A broker refuses a whole batch for its size, and librdkafka does not split it.
         if len(refused) == 1:
             alone = [record for record in records if _content(record) == refused[0]]
@@ -60,18 +80,9 @@ class ConfluentProducer(Producer):
         middle = len(again) // 2
         return self.deliver(again[:middle]) + self.deliver(again[middle:])
 
-    def _attempt(self, records: Sequence[Outgoing]) -> list[_Content]:
-        """Send and wait. Returns what was refused for its size, or for that of its batch."""
-        produce, refused = self._producer.produce, []
-        self._failures.clear()
-        for topic, key, value, headers in records:
-            try:
-                if headers is None:
-                    produce(topic, value, key)
-                else:
-                    produce(topic, value, key, headers=headers)  # type: ignore[arg-type]
-            except KafkaException as error:
-                refused.append(self._too_large(error.args[0], (topic, key or b"", value)))
+    def _flush(self) -> list[_Content]:
+        """Returns what was refused for its size, or for that of its batch."""
+        refused = self._refused
         waiting = self._producer.flush(_DELIVERY + 5)
         for failure, message in self._failures:
             content = message.topic(), message.key() or b"", message.value() or b""

@@ -113,6 +113,8 @@ class KafkaPythonClient(Client):
 class _Producer(Producer):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._futures: list[tuple[Outgoing, Any]] = []
+        self._too_large: list[Outgoing] = []
         self._producer = start(
             kafka.KafkaProducer,
             connection,
@@ -133,8 +135,8 @@ class _Producer(Producer):
             delivery_timeout_ms=WAIT_MS + 5000,
         )
 
-    def deliver(self, records: Sequence[Outgoing]) -> list[Outgoing]:
-        send, futures, too_large = self._producer.send, [], []
+    def send(self, records: Sequence[Outgoing]) -> None:
+        send, (futures, too_large) = self._producer.send, self._take()
         with translated(self._connection, "write to"):
             for record in records:
                 topic, key, value, headers = record
@@ -144,6 +146,16 @@ class _Producer(Producer):
                     too_large.append(record)
                 except ValueError:  # The topic left the producer's metadata.
                     raise errors.UnknownTopicOrPartitionError(topic) from None
+        self._futures, self._too_large = futures, too_large
+
+    def _take(self) -> tuple[list[tuple[Outgoing, Any]], list[Outgoing]]:
+        taken = self._futures, self._too_large
+        self._futures, self._too_large = [], []
+        return taken
+
+    def wait(self) -> list[Outgoing]:
+        futures, too_large = self._take()
+        with translated(self._connection, "write to"):
             with suppress(errors.UnknownError):  # A batch too large for its topic was split.
                 self._producer.flush(2 * WAIT_MS / 1000)
             # A flush only logs failures.
