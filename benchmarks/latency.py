@@ -27,6 +27,7 @@ class Probe(ExitStack):
         super().__init__()
         common = {"bootstrap.servers": bench.brokers, "socket.nagle.disable": True}
         self.producer = Producer(common | {"linger.ms": 0})
+        self.callback(self.producer.flush)
         self._consumer = Consumer(common | {"group.id": "probe", "enable.auto.commit": False})
         self.callback(self._consumer.close)
         self._partitions = range(bench.partitions)

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
@@ -164,22 +164,35 @@ class Batch:
 
     def score(self, send: Callable[[list[Outgoing]], None]) -> None:
         """Make the outputs of all the records that need not wait, and send them part by part."""
-        for run in self.runs:
-            for outputs in self._outputs(run):
-                send(outputs)
-                self.outputs += len(outputs)
+        for outputs in chain(self._predictions(), *map(self._other_outputs, self.runs)):
+            send(outputs)
+            self.outputs += len(outputs)
 
-    def _outputs(self, run: Run) -> Iterator[list[Outgoing]]:
-        topics, model, fetched = self._pipeline.topics, self._pipeline.model, run.fetched
-        stop, places, asked = run.stop(), list(run.questions), list(run.questions.values())
-        count = bisect_left(places, stop)
-        for start in range(0, count, _PART):
-            part = slice(start, min(start + _PART, count))
-            answers, verdicts = wire.predictions(
-                topics.predictions, model, asked[part], fetched, places[part]
-            )
-            self.verdicts += verdicts
+    def _predictions(self) -> Iterator[list[Outgoing]]:
+        topic, model = self._pipeline.topics.predictions, self._pipeline.model
+        for questions in self._parts():
+            answers, verdicts = wire.predictions(topic, model, questions)
+            self.verdicts.update(verdicts)
             yield list(answers)
+
+    def _parts(self) -> Iterator[list[wire.Questions]]:
+        """Short runs share a part, since scoring a few messages takes as long as scoring one."""
+        part, size = [], 0
+        for run in self.runs:
+            places, asked = list(run.questions), list(run.questions.values())
+            count = bisect_left(places, run.stop())
+            for start in range(0, count, _PART):
+                end = min(start + _PART, count)
+                part.append(wire.Questions(run.fetched, places[start:end], asked[start:end]))
+                size += end - start
+                if size >= _PART:
+                    yield part
+                    part, size = [], 0
+        if part:
+            yield part
+
+    def _other_outputs(self, run: Run) -> Iterator[list[Outgoing]]:
+        topics, fetched, stop = self._pipeline.topics, run.fetched, run.stop()
         receipts = [each for each in sorted(run.receipts, key=itemgetter(0)) if each[0] < stop]
         self.outcomes.update(receipt.outcome for _, receipt in receipts)
         for start in range(0, len(receipts), _PART):

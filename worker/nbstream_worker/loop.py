@@ -34,6 +34,8 @@ log = structlog.get_logger()
 _IDLE_POLL = 0.5
 _UPKEEP_EVERY, _UPKEEP_SLICE = 1.0, 0.1
 _CHECK_EVERY = 5.0
+# In a steady stream of small batches, waiting for Redis in each would double their latency.
+_REFRESH_EVERY, _MARK_EVERY = 0.005, 0.1
 # Less than it takes to recreate a topic and fetch from it.
 _TOPICS_TRUSTED_FOR = 0.5
 _DESCRIBE_EVERY = 2.0
@@ -65,6 +67,9 @@ class Loop:
         self._tally: Counter[str] = Counter()
         now = time.monotonic()
         self._upkeep_at = self._describe_at = self._trusted_until = now
+        self._refresh_at = self._mark_at = now
+        self._unmarked = False
+        """Whether *applied* has yet to pass some messages that were only scored."""
         self._check_at = now + _CHECK_EVERY
         self._report_at = now + _REPORT_EVERY
 
@@ -85,6 +90,9 @@ class Loop:
                 self._count(batch, time.monotonic() - started)
                 started = time.monotonic()
             self._tend()
+        if self._unmarked and not self.member.joining:
+            self._mark_at = 0
+            self._learn(self._refresh([]))
         if not self.member.joining and (offsets := self._cursors.published()):
             self._cursors.check_topics()  # This also gives up on Kafka sooner than a commit does.
             self.member.commit(offsets, wait=True)
@@ -111,7 +119,8 @@ class Loop:
 
     def _refresh(self, fetched: list[Fetched]) -> Batch:
         """Catch up with the model, and compare its applied offsets with the cursors."""
-        if self.outage.due(time.monotonic()):
+        if (now := time.monotonic()) >= self._refresh_at and self.outage.due(now):
+            self._refresh_at = now + _REFRESH_EVERY
             with self._store_may_fail():
                 self._catch_up()
         cursors, answers = self._cursors, self.outage.since is None
@@ -121,9 +130,11 @@ class Loop:
         if now >= self._check_at or (fetched and now >= self._trusted_until):
             self._trusted_until = now + _TOPICS_TRUSTED_FOR
             cursors.check_topics()
+        if now >= self._check_at or (self._unmarked and now >= self._mark_at):
+            self._unmarked = False
+            fetched = fetched + self._gaps(fetched)
         if now >= self._check_at:
             self._check_at = now + _CHECK_EVERY
-            fetched = fetched + self._gaps(fetched)
             if offsets := cursors.published():
                 self.member.commit(offsets)  # In case the last one failed.
         usable = (each for each in fetched if each.partition not in astray)
@@ -171,6 +182,11 @@ class Loop:
     def _learn(self, batch: Batch) -> None:
         if self.outage.since is not None:
             return
+        if not any(run.waiting for run in batch.runs):
+            if (now := time.monotonic()) < self._mark_at:
+                self._unmarked = True
+                return
+            self._mark_at = now + _MARK_EVERY
         has_labels = any(each.lesson.record.label for run in batch.runs for each in run.waiting)
         try:
             with self._store_may_fail():

@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import repeat
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+import orjson
 
 from nbstream.core import limits, records, verdicts
-from nbstream.core.encoding import encode, literal
+from nbstream.core.encoding import encode
 from nbstream.core.records import Paths, Record
 from nbstream.core.results import Prediction, Receipt
 from nbstream.core.spelling import spell
@@ -82,24 +84,38 @@ def answer(topic: str, result: Prediction | Receipt, fetched: Fetched, place: in
     return topic, key, spell(spelled), None
 
 
+class Questions(NamedTuple):
+    """Some of a partition's records to score."""
+
+    fetched: Fetched
+    places: list[int]
+    records: list[Record]
+
+
 def predictions(
-    topic: str, model: Model, asked: list[Record], fetched: Fetched, places: list[int]
+    topic: str, model: Model, questions: list[Questions]
 ) -> tuple[Iterable[Outgoing], Counter[str]]:
-    """The answers to the records at these places, and how many have each verdict."""
+    """The answers, and how many have each verdict."""
+    asked = list(chain.from_iterable(each.records for each in questions))
     if (judged := model.judge(asked)) is None:
         made = model.predict(asked)
-        outputs = [answer(topic, p, fetched, at) for p, at in zip(made, places, strict=True)]
+        inputs = [(fetched, place) for fetched, places, _ in questions for place in places]
+        outputs = [answer(topic, p, *where) for p, where in zip(made, inputs, strict=True)]
         return outputs, Counter(prediction.verdict for prediction in made)
 
-    store, (source, partition) = model.store, fetched.partition
-    ending = b',"origin":{"topic":%b,"partition":%d,"offset":%%d}' % (literal(source), partition)
-    offsets = map(fetched.offsets.__getitem__, places)
-    values = encode(judged, store.counts.labels, asked, store.name, store.version, ending, offsets)
-    keys = list(map(fetched.keys.__getitem__, places))
+    sources: list[bytes] = []
+    offsets: list[int] = []
+    keys: list[bytes | None] = []
+    for fetched, places, _ in questions:
+        source, partition = fetched.partition
+        sources += [b'"topic":%b,"partition":%d' % (orjson.dumps(source), partition)] * len(places)
+        offsets += map(fetched.offsets.__getitem__, places)
+        keys += map(fetched.keys.__getitem__, places)
     if None in keys:
         keys = [f"{r.id}".encode() if k is None else k for k, r in zip(keys, asked, strict=True)]
-    names = verdicts.names(store.counts.labels)
-    tally = Counter(map(names.__getitem__, judged.verdicts.tolist()))
+    store, labels, ending = model.store, model.store.counts.labels, b',"origin":{%b,"offset":%d}'
+    values = encode(judged, labels, asked, store.name, store.version, ending, sources, offsets)
+    tally = Counter(map(verdicts.names(labels).__getitem__, judged.verdicts.tolist()))
     return zip(repeat(topic), keys, values, repeat(None)), tally
 
 

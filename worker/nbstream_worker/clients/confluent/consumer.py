@@ -40,6 +40,8 @@ _SETTINGS = {
     "fetch.queue.backoff.ms": 10,
     "receive.message.max.bytes": RESPONSE_BYTES,
 }
+# A commit for every small batch would be a third of the broker's work.
+_COMMIT_EVERY = 0.1
 _OUT_OF_RANGE = (
     KafkaError._AUTO_OFFSET_RESET,
     KafkaError._LOG_TRUNCATION,
@@ -175,6 +177,8 @@ class ConfluentMember(ConfluentReader, Member):
         super().__init__(connection, bounds, batch_size)
         self._group, self._joining = group, True
         self._assignment: list[Partition] | None = None
+        self._unsent: dict[Partition, int] = {}
+        self._send_at = 0.0
         self._member = self._open(
             {
                 "group.id": group,
@@ -196,6 +200,7 @@ class ConfluentMember(ConfluentReader, Member):
 
     def _revoked(self, consumer: kafka.Consumer, partitions: list[kafka.TopicPartition]) -> None:
         self._next, self._assignment, self._joining = {}, None, True
+        self._send(wait=False)  # librdkafka awaits the reply before it joins again.
 
     def _group_forbidden(self, error: KafkaError) -> None:
         raise self._link.translate(error, f"read the group {self._group}")
@@ -209,6 +214,11 @@ class ConfluentMember(ConfluentReader, Member):
             # librdkafka would take an assignment now for the answer to the rebalance.
             self._moved = False
             timeout = 0.05  # A rebalance that ends does not end the wait.
+        elif self._unsent:
+            if (early := self._send_at - time.monotonic()) > 0:
+                timeout = min(timeout, early)
+            else:
+                self._send(wait=False)
         return super().poll(timeout)
 
     def take_assignment(self) -> list[Partition] | None:
@@ -226,9 +236,15 @@ class ConfluentMember(ConfluentReader, Member):
         return self._next.get(partition)
 
     def commit(self, offsets: Mapping[Partition, int], *, wait: bool = False) -> bool:
+        self._unsent |= offsets
+        return self._send(wait=wait) if wait or time.monotonic() >= self._send_at else True
+
+    def _send(self, *, wait: bool) -> bool:
+        offsets, self._unsent = self._unsent, {}
         theirs = [kafka.TopicPartition(*partition, at) for partition, at in offsets.items()]
         if not theirs:
             return True
+        self._send_at = time.monotonic() + _COMMIT_EVERY
         try:
             if not wait:
                 self._member.commit(offsets=theirs, asynchronous=True)
