@@ -17,11 +17,6 @@ from nbstream.core.scoring import Judged
 from nbstream.core.spelling import spell_each
 
 
-def literal(value: Any) -> bytes:
-    """JSON as a part of a template for `%`."""
-    return orjson.dumps(value).replace(b"%", b"%%")
-
-
 def encode(
     judged: Judged,
     labels: list[str],
@@ -32,11 +27,11 @@ def encode(
     *more: Iterable[Any],
 ) -> list[bytes]:
     """`ending` is a template for further members of each object, and `more` are its columns."""
-    by_class = b"{%b}" % b",".join(literal(label) + b":%b" for label in labels)
+    by_class = b"{%b}" % b",".join(_literal(label) + b":%b" for label in labels)
     template = (
         b'{"id":%%b,"label":%%b,"verdict":%%b,"confidence":%%b,"log_scores":%b,"probabilities":%b,'
         b'"model":%b,"model_version":%d%%b%b}'
-    ) % (by_class, by_class, literal(model), version, ending)
+    ) % (by_class, by_class, _literal(model), version, ending)
     names = np.array(list(map(orjson.dumps, verdicts.names(labels))), object)
     columns = zip(
         spell_each([record.id for record in records]),
@@ -48,6 +43,11 @@ def encode(
         strict=True,
     )
     return list(map(template.__mod__, columns))
+
+
+def _literal(value: Any) -> bytes:
+    """JSON as a part of a template for `%`."""
+    return orjson.dumps(value).replace(b"%", b"%%")
 
 
 def _chosen(names: Any, places: Ints) -> list[bytes]:

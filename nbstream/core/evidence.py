@@ -5,6 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nbstream.core.arrays import Floats, Ints
 from nbstream.core.counts import UNKNOWN, Counts
@@ -25,15 +26,15 @@ class Words(NamedTuple):
         if isinstance(tokens, PlainTexts):
             rows, owners = tokens.look_up(counts.look_up)
         else:
-            sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
-            rows = counts.look_up(chain.from_iterable(tokens), int(sizes.sum()))
-            owners = np.repeat(np.arange(len(tokens)), sizes)
-        known = np.flatnonzero(rows != UNKNOWN)
+            sizes = list(map(len, tokens))
+            rows = counts.look_up(chain.from_iterable(tokens), sum(sizes))
+            owners = np.arange(len(tokens)).repeat(sizes)
+        known = (rows != UNKNOWN).nonzero()[0]
         return cls(rows[known], owners[known])
 
     def distinct(self) -> "Words":
         pairs = np.sort(self.owners << 32 | self.rows)
-        pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+        pairs = pairs[_changes(pairs)]
         return Words(pairs & 0xFFFFFFFF, pairs >> 32)
 
 
@@ -54,9 +55,16 @@ def weigh(rule: Rule, counts: Counts, words: Words) -> Iterator[Weighed]:
     while start < len(rows):
         end = int(owners.searchsorted(owners[min(start + step, len(rows)) - 1], "right"))
         part = Words(rows[start:end], owners[start:end])
-        firsts = np.flatnonzero(np.diff(part.owners, prepend=-1))
+        firsts = _changes(part.owners).nonzero()[0]
         weights = rule.weights(counts, part.rows)
         if (divisors := rule.divisors(weights, firsts)) is not None:
             weights = weights / np.repeat(divisors, np.diff(firsts, append=len(part.rows)))
         yield Weighed(part, firsts, weights)
         start = end
+
+
+def _changes(values: Ints) -> NDArray[np.bool_]:
+    """Whether each differs from the one before. `np.diff` would be slow for a lone message."""
+    changes = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=changes[1:])
+    return changes

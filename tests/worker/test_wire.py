@@ -28,10 +28,16 @@ def test_predictions_from_columns_equal_those_from_objects(labels, taught):
     fetched = Fetched(Partition("a.b", 3), 0, range(2**40, 2**41), keys=keys)
 
     assert model.judge(asked) is not None
-    outputs, verdicts = wire.predictions("out", model, asked, fetched, places)
+    other = fetched._replace(partition=Partition("c", 0))
+    questions = [
+        wire.Questions(other, places[:1], asked[:1]),
+        wire.Questions(fetched, places[1:], asked[1:]),
+    ]
+    outputs, verdicts = wire.predictions("out", model, questions)
     plain = model.predict(asked)
     assert list(outputs) == [
-        wire.answer("out", each, fetched, place) for each, place in zip(plain, places, strict=True)
+        wire.answer("out", each, other if place == places[0] else fetched, place)
+        for each, place in zip(plain, places, strict=True)
     ]
     assert sorted(verdicts.elements()) == sorted(each.verdict for each in plain)
 

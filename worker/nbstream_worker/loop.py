@@ -35,7 +35,9 @@ _IDLE_POLL = 0.5
 _UPKEEP_EVERY, _UPKEEP_SLICE = 1.0, 0.1
 _CHECK_EVERY = 5.0
 # In a steady stream of small batches, waiting for Redis in each would double their latency.
-_REFRESH_EVERY, _MARK_EVERY = 0.005, 0.1
+_REFRESH_EVERY, _MARK_EVERY = 0.025, 0.1
+# A stream is steady once it has gone so long without such a pause.
+_STEADY_AFTER, _PAUSE = 0.25, 0.01
 # Less than it takes to recreate a topic and fetch from it.
 _TOPICS_TRUSTED_FOR = 0.5
 _DESCRIBE_EVERY = 2.0
@@ -67,7 +69,7 @@ class Loop:
         self._tally: Counter[str] = Counter()
         now = time.monotonic()
         self._upkeep_at = self._describe_at = self._trusted_until = now
-        self._refresh_at = self._mark_at = now
+        self._refresh_at = self._mark_at = self._steady_at = now
         self._unmarked = False
         """Whether *applied* has yet to pass some messages that were only scored."""
         self._check_at = now + _CHECK_EVERY
@@ -106,6 +108,8 @@ class Loop:
             # Positioning afresh tells records that merely expired from labels that are lost.
             self._cursors.doubt()
             return []
+        if (polled := time.monotonic()) - now > _PAUSE:
+            self._steady_at = polled + _STEADY_AFTER
         if (partitions := self.member.take_assignment()) is not None:
             self._cursors.reassign(partitions)
             self._describe_at, self._full = now, False
@@ -119,7 +123,8 @@ class Loop:
 
     def _refresh(self, fetched: list[Fetched]) -> Batch:
         """Catch up with the model, and compare its applied offsets with the cursors."""
-        if (now := time.monotonic()) >= self._refresh_at and self.outage.due(now):
+        now = time.monotonic()
+        if not self._steady_at <= now < self._refresh_at and self.outage.due(now):
             self._refresh_at = now + _REFRESH_EVERY
             with self._store_may_fail():
                 self._catch_up()

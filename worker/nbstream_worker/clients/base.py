@@ -129,7 +129,10 @@ class Member(Reader):
 
     @abstractmethod
     def commit(self, offsets: Mapping[Partition, int], *, wait: bool = False) -> bool:
-        """Store the group's offsets. False if it is known that a rebalance got in the way."""
+        """Store the group's offsets. False if it is known that a rebalance got in the way.
+
+        Without `wait`, they may stay here until a later poll, a tenth of a second on.
+        """
 
 
 class Client(Closing):

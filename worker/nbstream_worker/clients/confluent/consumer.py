@@ -17,6 +17,7 @@ from nbstream_worker.clients.base import (
     Partition,
     Reader,
 )
+from nbstream_worker.clients.commits import Commits, Offsets
 from nbstream_worker.clients.confluent.handles import Link, finish
 from nbstream_worker.clients.connection import Connection
 
@@ -40,8 +41,6 @@ _SETTINGS = {
     "fetch.queue.backoff.ms": 10,
     "receive.message.max.bytes": RESPONSE_BYTES,
 }
-# A commit for every small batch would be a third of the broker's work.
-_COMMIT_EVERY = 0.1
 _OUT_OF_RANGE = (
     KafkaError._AUTO_OFFSET_RESET,
     KafkaError._LOG_TRUNCATION,
@@ -177,8 +176,7 @@ class ConfluentMember(ConfluentReader, Member):
         super().__init__(connection, bounds, batch_size)
         self._group, self._joining = group, True
         self._assignment: list[Partition] | None = None
-        self._unsent: dict[Partition, int] = {}
-        self._send_at = 0.0
+        self._commits = Commits(self._send)
         self._member = self._open(
             {
                 "group.id": group,
@@ -200,7 +198,8 @@ class ConfluentMember(ConfluentReader, Member):
 
     def _revoked(self, consumer: kafka.Consumer, partitions: list[kafka.TopicPartition]) -> None:
         self._next, self._assignment, self._joining = {}, None, True
-        self._send(wait=False)  # librdkafka awaits the reply before it joins again.
+        if unsent := self._commits.take():
+            self._send(unsent, wait=False)  # librdkafka awaits the reply before it joins again.
 
     def _group_forbidden(self, error: KafkaError) -> None:
         raise self._link.translate(error, f"read the group {self._group}")
@@ -214,12 +213,7 @@ class ConfluentMember(ConfluentReader, Member):
             # librdkafka would take an assignment now for the answer to the rebalance.
             self._moved = False
             timeout = 0.05  # A rebalance that ends does not end the wait.
-        elif self._unsent:
-            if (early := self._send_at - time.monotonic()) > 0:
-                timeout = min(timeout, early)
-            else:
-                self._send(wait=False)
-        return super().poll(timeout)
+        return super().poll(self._commits.before_poll(timeout))
 
     def take_assignment(self) -> list[Partition] | None:
         assignment, self._assignment = self._assignment, None
@@ -236,15 +230,10 @@ class ConfluentMember(ConfluentReader, Member):
         return self._next.get(partition)
 
     def commit(self, offsets: Mapping[Partition, int], *, wait: bool = False) -> bool:
-        self._unsent |= offsets
-        return self._send(wait=wait) if wait or time.monotonic() >= self._send_at else True
+        return self._commits.add(offsets, wait=wait)
 
-    def _send(self, *, wait: bool) -> bool:
-        offsets, self._unsent = self._unsent, {}
+    def _send(self, offsets: Offsets, wait: bool) -> bool:
         theirs = [kafka.TopicPartition(*partition, at) for partition, at in offsets.items()]
-        if not theirs:
-            return True
-        self._send_at = time.monotonic() + _COMMIT_EVERY
         try:
             if not wait:
                 self._member.commit(offsets=theirs, asynchronous=True)

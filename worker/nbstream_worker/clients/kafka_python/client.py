@@ -8,7 +8,7 @@ from uuid import UUID
 
 import kafka
 from kafka import errors
-from kafka.consumer.subscription_state import ConsumerRebalanceListener
+from kafka.consumer.subscription_state import AsyncConsumerRebalanceListener
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from nbstream.core import limits
@@ -26,6 +26,7 @@ from nbstream_worker.clients.base import (
     Topic,
     identity,
 )
+from nbstream_worker.clients.commits import Commits, Offsets
 from nbstream_worker.clients.connection import Connection
 from nbstream_worker.clients.kafka_python.handles import WAIT_MS, in_group, start, translated, typed
 
@@ -224,20 +225,24 @@ class _Reader(Reader):
             self._consumer.close(autocommit=False, timeout_ms=2000)
 
 
-class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Runs on the client's IO thread, where only `seek` and `pause` are safe."""
+class _Listener(AsyncConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's IO thread, where no call may block."""
 
-    def __init__(self, consumer: kafka.KafkaConsumer) -> None:
-        self._consumer = consumer
+    def __init__(self, consumer: kafka.KafkaConsumer, commits: Commits) -> None:
+        self._consumer, self._commits = consumer, commits
         self.joining_since: float | None = time.monotonic()
         self.assignment: list[Partition] | None = None
 
-    def on_partitions_revoked(self, revoked: object) -> None:
+    async def on_partitions_revoked(self, revoked: object) -> None:
         self.joining_since = self.joining_since or time.monotonic()
+        if unsent := self._commits.take():
+            with suppress(errors.KafkaError):  # The next owner then repeats some outputs.
+                await self._consumer.commit_async(_their_offsets(unsent))
 
     on_partitions_lost = on_partitions_revoked
 
-    def on_partitions_assigned(self, assigned: object) -> None:
+    async def on_partitions_assigned(self, assigned: object) -> None:
+        self._commits.take()  # Of a batch that ended during the rebalance.
         partitions = self._consumer.assignment()
         for partition in partitions:
             self._consumer.seek(partition, 0)  # With no position at all, a poll would raise.
@@ -265,7 +270,8 @@ class _Member(_Reader, Member):
             heartbeat_interval_ms=round(min(1.0, session_timeout / 4) * 1000),
         )
         self._patience = session_timeout + 4
-        self._listener = _Listener(self._consumer)
+        self._commits = Commits(self._send)
+        self._listener = _Listener(self._consumer, self._commits)
         self._consumer.subscribe(list(topics), listener=self._listener)
 
     @property
@@ -278,7 +284,7 @@ class _Member(_Reader, Member):
         since = self._listener.joining_since
         if since is not None and time.monotonic() - since > self._patience:
             raise BrokerUnavailable(f"the group has not settled for {self._patience:g} seconds")
-        fetched = super().poll(timeout if since is None else 1)
+        fetched = super().poll(self._commits.before_poll(timeout) if since is None else 1)
         if since is None and self.joining:
             fetched = super().poll(1)
         return fetched
@@ -300,10 +306,10 @@ class _Member(_Reader, Member):
         return found
 
     def commit(self, offsets: Mapping[Partition, int], *, wait: bool = False) -> bool:
-        theirs = {
-            kafka.TopicPartition(*partition): kafka.OffsetAndMetadata(offset, "", -1)
-            for partition, offset in offsets.items()
-        }
+        return self._commits.add(offsets, wait=wait)
+
+    def _send(self, offsets: Offsets, wait: bool) -> bool:
+        theirs = _their_offsets(offsets)
         with in_group(self._connection, self._group):
             try:
                 if wait:
@@ -317,3 +323,10 @@ class _Member(_Reader, Member):
 
 def _theirs(partitions: Iterable[Partition]) -> list[kafka.TopicPartition]:
     return [kafka.TopicPartition(*partition) for partition in partitions]
+
+
+def _their_offsets(offsets: Offsets) -> dict[kafka.TopicPartition, kafka.OffsetAndMetadata]:
+    return {
+        kafka.TopicPartition(*partition): kafka.OffsetAndMetadata(offset, "", -1)
+        for partition, offset in offsets.items()
+    }

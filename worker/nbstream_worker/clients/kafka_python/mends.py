@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from kafka import errors
+from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
 from kafka.record.default_records import DefaultRecordBatch
 
@@ -100,3 +101,18 @@ def _read_record(batch: Any) -> Any:
 
 
 DefaultRecordBatch._read_msg = _read_record
+
+_send_fetches = Fetcher._send_fetches_async
+
+
+async def _send_whole_fetches(fetcher: Any) -> Any:
+    """A fetch leaves out the partitions that have unread records, so it waits until they are read.
+
+    Otherwise it may name only idle partitions, and hold up the busy ones for half a second.
+    """
+    if fetcher._completed_fetches or fetcher._next_partition_records:
+        return []
+    return await _send_fetches(fetcher)
+
+
+Fetcher._send_fetches_async = _send_whole_fetches
