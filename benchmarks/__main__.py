@@ -12,7 +12,7 @@ from devtools.process import SetupError
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(ROWS)))
 @click.option("--repeats", type=click.IntRange(1), default=5, help="Runs of each side.")
-@click.option("--messages", type=click.IntRange(1), default=600_000, help="Records in a backlog.")
+@click.option("--messages", type=click.IntRange(1), default=1_000_000, help="Records in a backlog.")
 def main(names: tuple[str, ...], repeats: int, messages: int) -> None:
     """Measure the named rows, or all. The exit status is 1 if one misses its target."""
     lines, missed = [], False

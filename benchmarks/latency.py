@@ -118,13 +118,14 @@ def _at_rest(bench: Bench, client: str) -> str:
 
 
 @click.command()
-@click.option("--repeats", type=click.IntRange(1), default=3, help="Runs of each side.")
+@click.option("--repeats", type=click.IntRange(1), default=7, help="Runs of each side.")
 def main(repeats: int) -> None:
     """Latency at 1,000 messages a second beside a loop with no model, and at rest."""
     with Bench(0) as bench:
         click.echo("| client | median | no model | ratio | 99th percentile | no model | ratio |")
         click.echo("| --- " * 7 + "|")
         for client in _CLIENTS:
+            _under_load(bench, client, ours=False)  # A new broker is slow.
             runs = [
                 [_under_load(bench, client, ours=ours) for ours in (True, False)]
                 for _ in range(repeats)

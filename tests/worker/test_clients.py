@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
@@ -11,7 +12,7 @@ from kafka.partitioner import murmur2
 from nbstream.errors import BadSettings
 from nbstream.secrets import Secret
 from nbstream_worker import clients
-from nbstream_worker.clients import passthrough
+from nbstream_worker.clients import commits, passthrough
 from nbstream_worker.clients.base import BrokerUnavailable, Connection, OutOfRange, Partition
 from nbstream_worker.clients.connection import CLIENTS
 from tests.worker.rig import eventually, on_both_clients
@@ -48,14 +49,17 @@ def reader_of(rig, *partitions):
     return reader
 
 
-def member_of(rig, partition):
-    member = rig.enter_context(connect(rig).member(rig.name, [partition.topic], 10, 10))
-
+def assignment_of(member):
     def assigned():
         assert member.poll(0.1) == []
         return member.take_assignment()
 
-    assert partition in eventually(assigned, "the assignment")
+    return eventually(assigned, "the assignment")
+
+
+def member_of(rig, partition):
+    member = rig.enter_context(connect(rig).member(rig.name, [partition.topic], 10, 10))
+    assert partition in assignment_of(member)
     return member
 
 
@@ -187,6 +191,35 @@ def test_aborted_records_are_passed_over_and_a_lone_record_does_not_wait(rig, fi
 
     assert member.commit({first: 5}, wait=True)
     assert connect(rig).committed(rig.name, [first, Partition(first.topic, 1)]) == {first: 5}
+
+
+@on_both_clients
+def test_gathered_offsets_go_with_a_later_poll_or_before_a_rebalance(rig, first, monkeypatch):
+    member, client = member_of(rig, first), connect(rig)
+    for offset in (1, 2):
+        member.commit({first: offset})
+    eventually(lambda: member.poll(0.1) == [] and client.committed(rig.name, [first]) == {first: 2})
+
+    monkeypatch.setattr(commits, "_EVERY", 3600)
+    member.commit({first: 3}, wait=True)
+    member.commit({first: 4})
+    assert client.committed(rig.name, [first]) == {first: 3}
+    second = rig.enter_context(client.member(rig.name, [first.topic], 10, 10))
+    with ThreadPoolExecutor() as pool:
+        assert all(pool.map(assignment_of, (member, second)))
+    assert client.committed(rig.name, [first]) == {first: 4}
+
+
+def test_kafka_python_never_waits_on_idle_partitions_alone(rig, first):
+    busy = Partition(first.topic, 1)
+    rig.send([b"v"] * 1200, partition=1)
+    patient = ["fetch_max_wait_ms=600000", "request_timeout_ms=610000"]
+    client = connect(rig, "kafka-python", consumer=[*patient, "connections_max_idle_ms=620000"])
+    reader = rig.enter_context(client.reader())
+    reader.assign({first: 0, busy: 0})
+    early = read(reader, 1000)
+    rig.send([b"last"], partition=1)
+    assert read(reader, 1201 - len(early))[-1] == b"last"
 
 
 @on_both_clients

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 from kafka import TopicPartition
+from redis import Redis
 
 from devtools.servers import NativeKafka
 from nbstream_worker.clients.connection import CLIENTS
@@ -84,6 +85,20 @@ def test_sigterm_finishes_the_batch_and_leaves_the_group(rig, sms):
     rig.start()
     assert {receipt["outcome"] for receipt in rig.answers(origins)} == {"learned"}
     assert {len(rig.outputs[origin]) for origin in origins} == {1}
+
+
+def test_sigterm_in_a_steady_stream_leaves_both_offsets_level(rig, redis_url):
+    rig.create_topics(partitions=1)
+    origins = rig.send([{"text": "anything"}] * 3000)
+    worker = rig.start("--batch-size", 1)
+    rig.records(origins[:50])
+    worker.stop()
+
+    group, messages = f"{rig.name}.{rig.name}", rig.topic("messages")
+    published = rig.admin.list_group_offsets(group)[group][TopicPartition(messages, 0)].offset
+    with Redis.from_url(redis_url) as redis:
+        mark = redis.hget(f"nbstream:{{{rig.name}}}:marks", f"applied:{messages}:0")
+    assert int(mark.split()[0]) == published >= 50
 
 
 def test_sigterm_does_not_wait_for_a_broker_that_is_gone(redis_url, name, tmp_path):
