@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from statistics import median
 
 import click
@@ -16,7 +16,7 @@ from benchmarks.bench import Bench, Json, sms
 from devtools.process import Child, SetupError
 
 _CLIENTS = ("confluent", "kafka-python")
-_RATE, _SECONDS, _IDLE_SECONDS = 1000, 8, 15
+_RATE, _SECONDS, _IDLE_SECONDS = 1000, 4, 15
 _PATIENCE = 60
 
 
@@ -72,7 +72,9 @@ class Probe(ExitStack):
         return [1000 * seconds for seconds, _ in found + self.rest()]
 
 
-def _under_load(bench: Bench, client: str, *, ours: bool) -> list[float]:
+@contextmanager
+def _warm(bench: Bench, client: str, *, ours: bool) -> Iterator[Probe]:
+    """A worker or a loop with no model, which has answered a stream already."""
     bench.create_topics(source := bench.new_name())
     program: AbstractContextManager[Child]
     if ours:
@@ -83,8 +85,17 @@ def _under_load(bench: Bench, client: str, *, ours: bool) -> list[float]:
         program = bench.loop(client, "copy", source, sink)
     with program, Probe(bench, source, sink) as probe:
         probe.ask_everywhere("ready?")
-        probe.stream(_RATE, 2)
-        return [float(each) for each in np.percentile(probe.stream(_RATE, _SECONDS), [50, 99])]
+        probe.stream(_RATE, 2 * _SECONDS)
+        yield probe
+
+
+def _under_load(bench: Bench, client: str, repeats: int) -> str:
+    """The two take short turns, so that a slow spell of the machine falls on both."""
+    with _warm(bench, client, ours=True) as ours, _warm(bench, client, ours=False) as peer:
+        turns = [[each.stream(_RATE, _SECONDS) for each in (ours, peer)] for _ in range(repeats)]
+    pairs = np.median(np.percentile(turns, [50, 99], axis=2), axis=1)
+    cells = (f"{a:.1f} ms | {b:.1f} ms | {a / b:.2f}×" for a, b in pairs)
+    return f"| {client} | {' | '.join(cells)} |"
 
 
 def _at_rest(bench: Bench, client: str) -> str:
@@ -118,21 +129,14 @@ def _at_rest(bench: Bench, client: str) -> str:
 
 
 @click.command()
-@click.option("--repeats", type=click.IntRange(1), default=7, help="Runs of each side.")
+@click.option("--repeats", type=click.IntRange(1), default=15, help="Turns of each side.")
 def main(repeats: int) -> None:
     """Latency at 1,000 messages a second beside a loop with no model, and at rest."""
     with Bench(0) as bench:
         click.echo("| client | median | no model | ratio | 99th percentile | no model | ratio |")
         click.echo("| --- " * 7 + "|")
         for client in _CLIENTS:
-            _under_load(bench, client, ours=False)  # A new broker is slow.
-            runs = [
-                [_under_load(bench, client, ours=ours) for ours in (True, False)]
-                for _ in range(repeats)
-            ]
-            pairs = np.median(runs, axis=0).T
-            cells = (f"{a:.1f} ms | {b:.1f} ms | {a / b:.2f}×" for a, b in pairs)
-            click.echo(f"| {client} | {' | '.join(cells)} |")
+            click.echo(_under_load(bench, client, repeats))
         click.echo("\n| client | a lone message | a label reaches every worker | idle CPU |")
         click.echo("| --- " * 4 + "|")
         for client in _CLIENTS:

@@ -23,15 +23,7 @@ class PlainTexts:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
-
-    def __iter__(self) -> Iterator[list[str]]:
-        return map(plain_words, self._texts)
-
-    def look_up(self, rows_of: Callable[[list[str], int], Ints]) -> tuple[Ints, Ints]:
-        """Each word's row and its text's number, in the order of the words."""
-        pieces = [
-            (t if t.isascii() else without_wide_gaps(t.lower())).encode() for t in self._texts
-        ]
+        pieces = [(t if t.isascii() else without_wide_gaps(t.lower())).encode() for t in texts]
         data = spaced(b" ".join([b"", *pieces, b" " * _WIDTH]))
         letters = np.frombuffer(data, np.uint8)
         inside = letters != ord(" ")
@@ -40,15 +32,22 @@ class PlainTexts:
 
         # Eight bytes from every place in the data, without a copy.
         loads = np.ndarray(len(data) - _WIDTH + 1, "<u8", data, strides=(1,))
-        twins = _twins(loads[starts] & _MASKS.take(sizes, mode="clip"))
-        spelled = np.flatnonzero(twins == np.arange(len(twins)))
-        words = _cut(letters, starts[spelled], sizes[spelled] + 1).decode().split()
-        rows = np.empty(len(starts), np.int64)
-        rows[spelled] = rows_of(words, len(words))  # No model has a word of one letter.
+        self._twins = _twins(loads[starts] & _MASKS.take(sizes, mode="clip"))
+        self._spelled = spelled = np.flatnonzero(self._twins == np.arange(len(starts)))
+        self._words = _cut(letters, starts[spelled], sizes[spelled] + 1).decode().split()
 
         ends = np.cumsum(np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1)
-        lengths = np.diff(starts.searchsorted(ends), prepend=0)
-        return rows[twins], np.repeat(np.arange(len(pieces)), lengths)
+        self._owners = np.arange(len(pieces)).repeat(np.diff(starts.searchsorted(ends), prepend=0))
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return map(plain_words, self._texts)
+
+    def look_up(self, rows_of: Callable[[list[str], int], Ints]) -> tuple[Ints, Ints]:
+        """Each word's row and its text's number, in the order of the words."""
+        rows = np.empty(len(self._twins), np.int64)
+        # No model has a word of one letter.
+        rows[self._spelled] = rows_of(self._words, len(self._words))
+        return rows[self._twins], self._owners
 
 
 Tokens = Sequence[list[str]] | PlainTexts

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nbstream.core.features import Featurizer
+from nbstream.core.plain_texts import Tokens
 from nbstream.core.records import Record
 from nbstream.core.results import Prediction
 from nbstream.core.scoring import Judged, Scorer, Scoring
@@ -69,19 +70,19 @@ class Model:
                 "create one with `nbstream train` or `nbstream worker`"
             )
 
-    def predict(self, records: Sequence[Record]) -> list[Prediction]:
+    def predict(self, records: Sequence[Record], tokens: Tokens | None = None) -> list[Prediction]:
         """Score from the local counts. This never waits for the store."""
-        tokens = self.featurizer.for_scoring(records)
+        tokens = tokens or self.featurizer.for_scoring(records)
         store = self.store
         predictions = self.scorer.predict(store.counts, records, tokens, store.name, store.version)
         if hand_rules := self._scoring.hand_rules:
             hand_rules.overrule(records, predictions)
         return predictions
 
-    def judge(self, records: Sequence[Record]) -> Judged | None:
+    def judge(self, records: Sequence[Record], tokens: Tokens | None = None) -> Judged | None:
         """The same in columns. None where there is more to a prediction than they hold."""
         counts = self.store.counts
         if not counts.labels or not self.scorer.scoring.fits_columns:
             return None
-        tokens = self.featurizer.for_scoring(records)
+        tokens = tokens or self.featurizer.for_scoring(records)
         return self.scorer.judge(counts, self.scorer.log_scores(counts, records, tokens))

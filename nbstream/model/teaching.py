@@ -68,16 +68,23 @@ class Teacher:
                 ) from None
 
     def teach(
-        self, lessons: Sequence[Lesson], marks: Callable[[int], Marks] = lambda done: {}
+        self,
+        lessons: Sequence[Lesson],
+        marks: Callable[[int], Marks] = lambda done: {},
+        meanwhile: Callable[[], None] | None = None,
     ) -> Iterator[list[Receipt]]:
-        """Yield each commit's receipts. `marks` says what to commit with so many lessons done."""
+        """Yield each commit's receipts. `marks` says what to commit with so many lessons done.
+
+        `meanwhile` is work for the time that a remote store takes over the last commit.
+        """
         done, ahead = 0, list[_Step]()
         while done < len(lessons):
             part, commit, receipts = ahead.pop() if ahead else self._plan(self._next(lessons, done))
             commit.marks = marks(done + len(part))
             following = self._next(lessons, done + len(part))
+            work = self._planner(part, commit, following, ahead) if following else meanwhile
             try:
-                self._store.commit(commit, self._planner(part, commit, following, ahead))
+                self._store.commit(commit, work)
             except LedgerChanged:
                 ahead.clear()
                 continue
@@ -155,7 +162,7 @@ class Teacher:
         """
         counts = self._store.counts
         if (
-            not (following and self._store.remote)
+            not self._store.remote
             or part[-1].forgets_source
             or counts.documents.sum() < 8 * len(part)
             or not set(counts.labels).issuperset(commit.counts.get(DOCUMENTS, ()))

@@ -11,6 +11,7 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from nbstream.core.commit import Commit, Marks
+from nbstream.core.plain_texts import Tokens
 from nbstream.core.records import Paths, Record
 from nbstream.core.results import Receipt
 from nbstream.errors import BadRecord
@@ -26,6 +27,8 @@ from nbstream_worker.topics import Topics
 
 _PART = 2000
 """Kafka takes one part of the outputs while the next is made."""
+_READ_AHEAD = 0.02
+"""About the seconds that Redis takes over a large commit."""
 _SCORE_ONLY = "labels and actions count only on the feedback topic (--score-only-messages)"
 
 
@@ -83,6 +86,9 @@ class Batch:
         self.outcomes: Counter[str] = Counter()
         self.dead_letters = 0
         self.commit_seconds: list[float] = []
+        self._featurizer = pipeline.model.featurizer
+        self._ahead: deque[Tokens] = deque()
+        """Those of the first parts, if the whole batch is learned under the same settings."""
 
     def decode(self) -> None:
         """Sort the records into questions, lessons and dead letters, skipping what is done."""
@@ -142,7 +148,8 @@ class Batch:
             self._pipeline.model.store.commit(Commit(marks=changes))
             self._advance()
         started = time.monotonic()
-        for receipts in self._pipeline.teacher.teach([each.lesson for each in order], marks):
+        lessons = [each.lesson for each in order]
+        for receipts in self._pipeline.teacher.teach(lessons, marks, self._read_ahead):
             self.commit_seconds.append(time.monotonic() - started)
             started = time.monotonic()
             for receipt in receipts:
@@ -152,6 +159,14 @@ class Batch:
                     run.receipts.append((place, receipt))
                 committed += 1
             self._advance()
+
+    def _read_ahead(self) -> None:
+        deadline = time.monotonic() + _READ_AHEAD
+        self._featurizer, self._ahead = self._pipeline.model.featurizer, deque()
+        for questions in self._parts([len(run.fetched.offsets) for run in self.runs]):
+            self._ahead.append(self._featurizer.for_scoring(wire.records_of(questions)))
+            if time.monotonic() > deadline:
+                return
 
     def give_up(self) -> None:
         """The model is not where the cursors say. Only what was committed is still answered."""
@@ -170,17 +185,22 @@ class Batch:
 
     def _predictions(self) -> Iterator[list[Outgoing]]:
         topic, model = self._pipeline.topics.predictions, self._pipeline.model
-        for questions in self._parts():
-            answers, verdicts = wire.predictions(topic, model, questions)
+        stops = [run.stop() for run in self.runs]
+        whole = stops == [len(run.fetched.offsets) for run in self.runs]
+        if not whole or model.featurizer is not self._featurizer:
+            self._ahead.clear()
+        for questions in self._parts(stops):
+            tokens = self._ahead.popleft() if self._ahead else None
+            answers, verdicts = wire.predictions(topic, model, questions, tokens)
             self.verdicts.update(verdicts)
             yield list(answers)
 
-    def _parts(self) -> Iterator[list[wire.Questions]]:
+    def _parts(self, stops: list[int]) -> Iterator[list[wire.Questions]]:
         """Short runs share a part, since scoring a few messages takes as long as scoring one."""
         part, size = [], 0
-        for run in self.runs:
+        for run, stop in zip(self.runs, stops, strict=True):
             places, asked = list(run.questions), list(run.questions.values())
-            count = bisect_left(places, run.stop())
+            count = bisect_left(places, stop)
             for start in range(0, count, _PART):
                 end = min(start + _PART, count)
                 part.append(wire.Questions(run.fetched, places[start:end], asked[start:end]))

@@ -12,6 +12,7 @@ import orjson
 
 from nbstream.core import limits, records, verdicts
 from nbstream.core.encoding import encode
+from nbstream.core.plain_texts import Tokens
 from nbstream.core.records import Paths, Record
 from nbstream.core.results import Prediction, Receipt
 from nbstream.core.spelling import spell
@@ -92,13 +93,17 @@ class Questions(NamedTuple):
     records: list[Record]
 
 
+def records_of(questions: list[Questions]) -> list[Record]:
+    return list(chain.from_iterable(each.records for each in questions))
+
+
 def predictions(
-    topic: str, model: Model, questions: list[Questions]
+    topic: str, model: Model, questions: list[Questions], tokens: Tokens | None = None
 ) -> tuple[Iterable[Outgoing], Counter[str]]:
     """The answers, and how many have each verdict."""
-    asked = list(chain.from_iterable(each.records for each in questions))
-    if (judged := model.judge(asked)) is None:
-        made = model.predict(asked)
+    asked = records_of(questions)
+    if (judged := model.judge(asked, tokens)) is None:
+        made = model.predict(asked, tokens)
         inputs = [(fetched, place) for fetched, places, _ in questions for place in places]
         outputs = [answer(topic, p, *where) for p, where in zip(made, inputs, strict=True)]
         return outputs, Counter(prediction.verdict for prediction in made)
