@@ -38,7 +38,8 @@ class Calibration:
         self._recent, self._labels, self._shape = recent, labels, shape
         self._mixed = recent.in_stream_shares(trimmed)
         """The weights for whatever depends on how common each class is."""
-        self._curves: dict[int, Floats] = {}
+        self._curves = np.empty((len(labels), BINS))
+        self._unfitted = set(range(len(labels)))
 
     @staticmethod
     def of(
@@ -58,12 +59,11 @@ class Calibration:
 
     def confidence(self, predicted: Ints, bins: Ints) -> Floats:
         """The chance that each answer is right. NaN while too few labels say."""
-        chances = np.empty(len(bins))
-        for place in np.flatnonzero(np.bincount(predicted)).tolist():
-            if place not in self._curves:
+        if self._unfitted:
+            for place in self._unfitted.intersection(predicted.tolist()):
                 self._curves[place] = self._curve(place)
-            chosen = predicted == place
-            chances[chosen] = self._curves[place][bins[chosen]]
+                self._unfitted.remove(place)
+        chances: Floats = self._curves[predicted, bins]
         return chances
 
     def _curve(self, place: int) -> Floats:

@@ -90,7 +90,7 @@ class Counts:
         return values, self._in_order(amounts)
 
     def _in_order(self, by_slot: Ints) -> Ints:
-        by_label: Ints = by_slot[self._order]
+        by_label: Ints = by_slot.take(self._order, axis=0)
         return by_label
 
     def derived(self, key: object, compute: Callable[[], T]) -> T:

@@ -65,6 +65,7 @@ def weigh(rule: Rule, counts: Counts, words: Words) -> Iterator[Weighed]:
 
 def _changes(values: Ints) -> NDArray[np.bool_]:
     """Whether each differs from the one before. `np.diff` would be slow for a lone message."""
-    changes = np.ones(len(values), np.bool_)
+    changes = np.empty(len(values), np.bool_)
+    changes[:1] = True
     np.not_equal(values[1:], values[:-1], out=changes[1:])
     return changes

@@ -10,6 +10,7 @@ from nbstream.core.calibration import Calibration
 from nbstream.core.counts import Counts
 from nbstream.core.observations import BINS, bins, lead_at
 from nbstream.core.records import class_name
+from nbstream.core.tables import DOCUMENTS
 from nbstream.errors import BadSettings
 
 UNSURE, NOT_READY = -2, -1
@@ -80,14 +81,16 @@ class Policy:
         best: Ints,
         confidence: Floats,
     ) -> Ints:
-        ready = counts.documents >= self.min_messages
-        positive = positive_place(counts.labels, self.positive_label)
-        if ready.sum() < 2 or (self.screens and (positive is None or not ready[positive])):
+        sizes = counts.table(DOCUMENTS)
+        ready = [sizes[label] >= self.min_messages for label in counts.labels]
+        positive = positive_place(counts.labels, self.positive_label) if self.screens else None
+        if sum(ready) < 2 or (self.screens and (positive is None or not ready[positive])):
             return np.full(len(best), NOT_READY)
-        verdicts = np.where(confidence < self.min_confidence, UNSURE, best)
-        if self.screens and positive is not None:
+        verdicts = best.copy()
+        verdicts[confidence < self.min_confidence] = UNSURE
+        if positive is not None:
             verdicts = self._screen(calibration, positive, scores, best, verdicts)
-        return np.where(ready[best], verdicts, NOT_READY)
+        return verdicts if all(ready) else np.where(np.take(ready, best), verdicts, NOT_READY)
 
     def _screen(
         self, calibration: Calibration, positive: int, scores: Floats, best: Ints, verdicts: Ints

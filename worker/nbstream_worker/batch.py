@@ -179,7 +179,8 @@ class Batch:
 
     def score(self, send: Callable[[list[Outgoing]], None]) -> None:
         """Make the outputs of all the records that need not wait, and send them part by part."""
-        for outputs in chain(self._predictions(), *map(self._other_outputs, self.runs)):
+        others = [self._other_outputs(run) for run in self.runs if run.receipts or run.errors]
+        for outputs in chain(self._predictions(), *others):
             send(outputs)
             self.outputs += len(outputs)
 

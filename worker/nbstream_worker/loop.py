@@ -233,8 +233,10 @@ class Loop:
 
     def _count(self, batch: Batch, seconds: float) -> None:
         self.metrics.published(batch, seconds)
-        self._tally += batch.outcomes
-        self._tally += Counter(predictions=batch.verdicts.total(), dead_letters=batch.dead_letters)
+        sent = {"predictions": batch.verdicts.total(), "dead_letters": batch.dead_letters}
+        for name, count in (sent | batch.outcomes).items():
+            if count:
+                self._tally[name] += count
 
     def _tend(self) -> None:
         """Between batches: a slice of the sweeping and trimming that is due, and the reports."""

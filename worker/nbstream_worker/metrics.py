@@ -88,7 +88,8 @@ class Metrics:
             self._predictions.labels(verdict).inc(count)
         for outcome, count in batch.outcomes.items():
             self._receipts.labels(outcome).inc(count)
-        self._dead_letters.inc(batch.dead_letters)
+        if batch.dead_letters:
+            self._dead_letters.inc(batch.dead_letters)
         for each in batch.commit_seconds:
             self._commits.observe(each)
         if batch.outputs:
