@@ -1,4 +1,4 @@
-"""A batch by itself, on a real Redis."""
+"""A batch by itself, with no Kafka."""
 
 import orjson
 import pytest
@@ -53,3 +53,20 @@ def test_words_found_during_a_commit_go_to_their_own_messages(redis_url, name, s
     answers = [orjson.loads(value) for topic, _, value, _ in outputs if "predictions" in topic]
     expected = batch_log_scores(taught, [record["text"] for record in asked])
     assert_close([answer["log_scores"] for answer in answers], expected)
+
+
+@pytest.mark.parametrize(
+    ("records", "may_lag"),
+    [
+        ([{"text": "hello"}], True),
+        ([{"text": "hello"}, {"text": "hello", "label": "ham"}], False),
+        ([{"text": "hello"}, {"text": "hello", "label": "refused"}], False),
+        ([{"text": "hello"}, "no object"], False),
+        ([], False),
+    ],
+)
+def test_applied_may_lag_only_over_messages_that_are_scored(records, may_lag):
+    model = Model(open_store(None))
+    batch = Batch(Pipeline(model, Teacher(model, ["ham"]), Topics.named("t")), [run_of(0, records)])
+    batch.decode()
+    assert batch.only_scores is may_lag

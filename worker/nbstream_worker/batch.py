@@ -127,6 +127,12 @@ class Batch:
             outcome = "replayed" if reason is None else "rejected"
             run.receipts.append((place, pipeline.teacher.receipt(record, outcome, reason)))
 
+    @property
+    def only_scores(self) -> bool:
+        """Whether *applied* may lag. A record that was refused must not be judged a second time."""
+        others = any(run.waiting or run.receipts or run.errors for run in self.runs)
+        return not others and any(run.questions for run in self.runs)
+
     def learn(self, *, only_actions: bool = False) -> None:
         """Commit the lessons with the applied offsets. What an error cuts off keeps waiting."""
         queues = [

@@ -187,7 +187,7 @@ class Loop:
     def _learn(self, batch: Batch) -> None:
         if self.outage.since is not None:
             return
-        if not any(run.waiting for run in batch.runs):
+        if batch.only_scores:
             if (now := time.monotonic()) < self._mark_at:
                 self._unmarked = True
                 return

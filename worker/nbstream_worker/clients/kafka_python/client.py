@@ -15,6 +15,7 @@ from nbstream.core import limits
 from nbstream_worker.clients import causes
 from nbstream_worker.clients.base import (
     RESPONSE_BYTES,
+    BrokerError,
     BrokerUnavailable,
     Client,
     Fetched,
@@ -319,6 +320,13 @@ class _Member(_Reader, Member):
             except _REBALANCE:
                 return False
         return True
+
+    def close(self) -> None:
+        # The listener would await the reply for as long as a broker hangs.
+        if unsent := self._commits.take():
+            with suppress(BrokerError):
+                self._send(unsent, wait=False)
+        super().close()
 
 
 def _theirs(partitions: Iterable[Partition]) -> list[kafka.TopicPartition]:
