@@ -110,7 +110,7 @@ def test_the_example_records_are_what_the_code_reads_and_writes():
 
 def test_the_steps_of_a_batch_are_numbered_as_in_the_loop():
     code = re.findall(
-        r"\._?([a-z]+)\(\w*\)  # (\d+)$", read("worker/nbstream_worker/loop.py"), re.M
+        r"\._?([a-z]+)\([\w.]*\)  # (\d+)$", read("worker/nbstream_worker/loop.py"), re.M
     )
     page = re.findall(r"^\| (\d+)\. (\w+) \|", read("docs/architecture.md"), re.M)
     assert code
