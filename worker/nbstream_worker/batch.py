@@ -11,6 +11,7 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from nbstream.core.commit import Commit, Marks
+from nbstream.core.features import Featurizer
 from nbstream.core.plain_texts import Tokens
 from nbstream.core.records import Paths, Record
 from nbstream.core.results import Receipt
@@ -86,9 +87,10 @@ class Batch:
         self.outcomes: Counter[str] = Counter()
         self.dead_letters = 0
         self.commit_seconds: list[float] = []
-        self._featurizer = pipeline.model.featurizer
         self._ahead: deque[Tokens] = deque()
-        """Those of the first parts, if the whole batch is learned under the same settings."""
+        """Those of the first parts."""
+        self._ahead_for: tuple[Featurizer, list[int]] | None = None
+        """The settings, and the runs' stops, for which they hold."""
 
     def decode(self) -> None:
         """Sort the records into questions, lessons and dead letters, skipping what is done."""
@@ -168,9 +170,11 @@ class Batch:
 
     def _read_ahead(self) -> None:
         deadline = time.monotonic() + _READ_AHEAD
-        self._featurizer, self._ahead = self._pipeline.model.featurizer, deque()
-        for questions in self._parts([len(run.fetched.offsets) for run in self.runs]):
-            self._ahead.append(self._featurizer.for_scoring(wire.records_of(questions)))
+        featurizer = self._pipeline.model.featurizer
+        stops = [len(run.fetched.offsets) for run in self.runs]
+        self._ahead, self._ahead_for = deque(), (featurizer, stops)
+        for questions in self._parts(stops):
+            self._ahead.append(featurizer.for_scoring(wire.records_of(questions)))
             if time.monotonic() > deadline:
                 return
 
@@ -193,8 +197,7 @@ class Batch:
     def _predictions(self) -> Iterator[list[Outgoing]]:
         topic, model = self._pipeline.topics.predictions, self._pipeline.model
         stops = [run.stop() for run in self.runs]
-        whole = stops == [len(run.fetched.offsets) for run in self.runs]
-        if not whole or model.featurizer is not self._featurizer:
+        if self._ahead_for != (model.featurizer, stops):
             self._ahead.clear()
         for questions in self._parts(stops):
             tokens = self._ahead.popleft() if self._ahead else None

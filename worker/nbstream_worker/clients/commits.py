@@ -11,7 +11,7 @@ Offsets = dict[Partition, int]
 
 
 class Commits:
-    """A member has to `take` what is left, and send it, before it gives up its partitions."""
+    """A member has to send what is left before it gives up its partitions."""
 
     def __init__(self, send: Callable[[Offsets, bool], bool]) -> None:
         """`send` is `Member.commit`, without the gathering."""
@@ -30,6 +30,11 @@ class Commits:
         """Send what is due. Returns the timeout, cut to when the rest is."""
         self.add({})
         return min(timeout, max(0, self._due - time.monotonic())) if self._unsent else timeout
+
+    def flush(self) -> None:
+        """Send what is left, due or not, without waiting for the reply."""
+        if self._unsent:
+            self._send(self.take(), False)
 
     def take(self) -> Offsets:
         unsent, self._unsent = self._unsent, {}

@@ -198,8 +198,7 @@ class ConfluentMember(ConfluentReader, Member):
 
     def _revoked(self, consumer: kafka.Consumer, partitions: list[kafka.TopicPartition]) -> None:
         self._next, self._assignment, self._joining = {}, None, True
-        if unsent := self._commits.take():
-            self._send(unsent, wait=False)  # librdkafka awaits the reply before it joins again.
+        self._commits.flush()  # librdkafka awaits the reply before it joins again.
 
     def _group_forbidden(self, error: KafkaError) -> None:
         raise self._link.translate(error, f"read the group {self._group}")

@@ -323,9 +323,8 @@ class _Member(_Reader, Member):
 
     def close(self) -> None:
         # The listener would await the reply for as long as a broker hangs.
-        if unsent := self._commits.take():
-            with suppress(BrokerError):
-                self._send(unsent, wait=False)
+        with suppress(BrokerError):
+            self._commits.flush()
         super().close()
 
 
