@@ -13,6 +13,8 @@ import orjson
 from benchmarks.bench import Json, sms
 
 _BATCH = 2000
+_CONFLUENT_BATCH = 10_000
+"""A worker's default. scikit-learn is a tenth faster at this size than at the other."""
 
 Work = Callable[[list[Json]], list[Json]]
 """From a batch of records to their outputs."""
@@ -118,7 +120,7 @@ def confluent(work: Work, brokers: str, group: str, source: str, sink: str) -> N
         # Waiting in `consume` would hold a lone message until the batch is full.
         if (first := consumer.poll(5)) is None:
             continue
-        batch = [first, *consumer.consume(_BATCH - 1, 0)]
+        batch = [first, *consumer.consume(_CONFLUENT_BATCH - 1, 0)]
         outputs = work([orjson.loads(each.value() or b"") for each in batch])
         for each, output in zip(batch, outputs, strict=True):
             producer.produce(sink, orjson.dumps(output), each.key())
